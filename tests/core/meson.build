@@ -12,6 +12,7 @@ core_tests = [
   'spellings_test.cpp',
   'thread_pool_test.cpp',
   'segmented_queue_test.cpp',
+  'turn_lock_test.cpp',
   'containers_test.cpp',
 ]
 

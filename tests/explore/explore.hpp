@@ -27,6 +27,8 @@ struct Settings {
     /// For a long scenario: it may take this many times the usual steps, and gets that share of the
     /// schedules.
     std::size_t weight = 1;
+    /// Whether locks are leased, from their first use. It adds steps that most scenarios are not about.
+    bool leases = false;
 };
 
 /// Explores `scenario` and fails the current test case with the first schedule that goes wrong.

@@ -35,6 +35,7 @@ explore_dep = declare_dependency(link_with: explorer, dependencies: [seam_dep, t
 scenarios = [
   'features_test.cpp',
   'flow_test.cpp',
+  'lock_test.cpp',
   'long_test.cpp',
   'pool_test.cpp',
   'executor_test.cpp',

@@ -54,7 +54,7 @@ struct WorkStealing {
                     return pop_fairly(taker, turn);
                 }
                 if (own.size() > 0) {
-                    const std::lock_guard guard(own);
+                    const auto guard = detail::in_turns(own);
                     if (!taker.paused && own.size() > 0) [[likely]] {
                         return own.template pop_newest<E>();
                     }
@@ -75,7 +75,8 @@ struct WorkStealing {
                 return std::nullopt;
             }
             Lane& source = *all[from];
-            const std::lock_guard guard(source);
+            from == taker.index ? source.lock_in_turns() : source.lock();
+            const std::lock_guard guard(source, std::adopt_lock);
             const std::size_t count = taker.paused ? 0 : source.size();
             if (count > 0 && from == taker.index && matches(source.at(count - 1).item.get())) [[likely]] {
                 return source.template pop_newest<E>();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/sync/turn_lock.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -29,6 +29,8 @@ public:
     }
 
     void lock() noexcept { lock_.lock(); }
+    /// For the owner.
+    void lock_in_turns() noexcept { lock_.lock_in_turns(); }
     void unlock() noexcept { lock_.unlock(); }
 
     /// Without the lock it is a guess; for the owner, never too low.
@@ -131,7 +133,7 @@ private:
         }
     }
 
-    SpinLock lock_;
+    TurnLock lock_;
     Counter size_;
     Value* ring_ = nullptr;
     std::size_t capacity_ = 0; ///< Zero or a power of two.

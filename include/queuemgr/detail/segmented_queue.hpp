@@ -5,8 +5,8 @@
 #include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/habit.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/sync/turn_lock.hpp>
 
 #include <algorithm>
 #include <array>
@@ -279,7 +279,7 @@ private:
     seam::Atomic<Segment*> spare_{nullptr};
 
     // Under the head lock.
-    alignas(cache_line) SpinLock head_lock_;
+    alignas(cache_line) TurnLock head_lock_;
     Counter head_;
     Counter extracted_;
     std::uint64_t known_tail_ = 0;

@@ -4,6 +4,7 @@
 #include "sanitizer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -23,6 +24,13 @@ constexpr Time dawn = std::chrono::hours(1);
 
 [[noreturn]] void fiber_main();
 
+/// Thread-local storage, in a fixed place since an allocation may be made to fail.
+struct Word {
+    const void* key = nullptr;
+    alignas(void*) std::array<std::byte, sizeof(void*)> value{};
+};
+using Words = std::array<Word, 4>;
+
 /// A thread of the running scenario.
 struct Actor {
     int id = 0;
@@ -31,7 +39,7 @@ struct Actor {
     std::unique_ptr<Job> job;
     const Step* step = nullptr; // Its next step; null while it runs.
     bool ended = false;
-    void* slot = nullptr;
+    Words words{};
     int spins = 0; // Since its last step that was not a load.
 };
 
@@ -73,6 +81,7 @@ struct Scheduler {
 };
 
 Scheduler* running = nullptr;
+std::uint64_t runs = 0;
 std::vector<Fiber*> fibers; // One for each thread number.
 
 int Scheduler::add(Owner owner, std::unique_ptr<Job> job) {
@@ -228,6 +237,7 @@ Run run_once(const Settings& settings, Strategy& strategy, const std::function<v
         &scheduler.actor(scheduler.add(Owner::scenario, std::make_unique<ScenarioJob>(scenario)));
     scheduler.current->step = nullptr;
     running = &scheduler;
+    ++runs;
     scheduler.caller.switch_to(*scheduler.current->fiber);
     running = nullptr;
     acquire_from_all(scheduler);
@@ -329,10 +339,26 @@ int this_thread() noexcept {
     return running != nullptr ? running->current->id : 0;
 }
 
-void*& this_thread_slot() noexcept {
+void* this_thread_word(const void* key) noexcept {
     const Unobserved unobserved;
-    static void* outside = nullptr;
-    return running != nullptr ? running->current->slot : outside;
+    static Words outside;
+    for (Word& word : running != nullptr ? running->current->words : outside) {
+        if (word.key == nullptr || word.key == key) {
+            word.key = key;
+            return word.value.data();
+        }
+    }
+    fail("the library has more thread-local variables than `Words`");
+}
+
+std::uint64_t run_number() noexcept {
+    const Unobserved unobserved;
+    return runs;
+}
+
+bool leases_allowed() noexcept {
+    const Unobserved unobserved;
+    return running != nullptr && running->settings.leases;
 }
 
 Time virtual_now() noexcept {

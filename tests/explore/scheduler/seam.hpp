@@ -9,10 +9,13 @@
 #include <chrono>
 #include <concepts>
 #include <condition_variable>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <stop_token>
 #include <thread>
+#include <type_traits>
 #include <utility>
 
 namespace explore {
@@ -253,6 +256,44 @@ inline void sleep_for(std::chrono::nanoseconds time,
     explore::spin(time, where);
 }
 
-inline void*& thread_slot() noexcept { return explore::this_thread_slot(); }
+struct Naps {
+    static void take(std::chrono::nanoseconds time,
+                     explore::Where where = explore::Where::current()) noexcept {
+        explore::spin(time, where);
+    }
+    static void end_all() noexcept {}
+};
+
+inline bool has_process_fence() noexcept { return explore::leases_allowed(); }
+
+/// Every load sees the latest store anyway.
+inline void process_fence(explore::Where where = explore::Where::current()) noexcept {
+    explore::take({.name = "process_fence", .where = where});
+}
+
+inline constexpr std::uint32_t uses_of_a_busy_thread = 1;
+inline constexpr std::uint32_t uses_to_repay_meeting = 0;
+inline constexpr std::uint32_t uses_to_repay_fence = 2;
+inline constexpr std::size_t most_tenants = 3;
+
+template <class T>
+T& per_thread() noexcept {
+    static_assert(sizeof(T) <= sizeof(void*) && std::is_trivially_copyable_v<T>);
+    static constinit char key = 0;
+    return *static_cast<T*>(explore::this_thread_word(&key));
+}
+
+/// Each run gets a fresh one.
+template <class T>
+T& per_process() noexcept {
+    const explore::sanitizer::Unobserved unobserved;
+    static T value;
+    static std::uint64_t run = 0;
+    if (std::exchange(run, explore::run_number()) != explore::run_number()) {
+        std::destroy_at(&value);
+        std::construct_at(&value);
+    }
+    return value;
+}
 
 } // namespace queuemgr::detail::seam

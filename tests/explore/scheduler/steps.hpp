@@ -84,7 +84,10 @@ inline constexpr int no_thread = -1;
 [[nodiscard]] int start_thread(Owner owner, std::unique_ptr<Job> job);
 void join_thread(int thread, Where where);
 [[nodiscard]] int this_thread() noexcept;
-[[nodiscard]] void*& this_thread_slot() noexcept;
+/// A word of the calling thread's own for each `key`, which starts as zero.
+[[nodiscard]] void* this_thread_word(const void* key) noexcept;
+[[nodiscard]] std::uint64_t run_number() noexcept;
+[[nodiscard]] bool leases_allowed() noexcept;
 [[nodiscard]] Time virtual_now() noexcept;
 
 } // namespace explore

@@ -5,7 +5,7 @@
 #include <queuemgr/detail/pool/failure_log.hpp>
 #include <queuemgr/detail/pool/source.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/sync/turn_lock.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/stats.hpp>
 
@@ -55,7 +55,7 @@ public:
 
     template <class Change>
     decltype(auto) update(Change& change) {
-        const SpinGuard guard = in_turns(lock_);
+        const auto guard = in_turns(lock_);
         return change(holder_->plain);
     }
 
@@ -131,7 +131,7 @@ private:
     }
 
     [[nodiscard]] bool begin_taking() noexcept {
-        const SpinGuard guard(lock_);
+        const std::lock_guard guard(lock_);
         if (credits_.get() == 0) {
             return false;
         }
@@ -145,7 +145,7 @@ private:
         if (more) {
             signal(1);
         }
-        const SpinGuard guard(lock_);
+        const std::lock_guard guard(lock_);
         takers_.set(takers_.get() - 1);
     }
 
@@ -160,7 +160,7 @@ private:
             worker.running.set(1);
             engine_.begin_item(worker);
             std::exception_ptr error = attempt([&] { holder_->plain.process(item); });
-            const SpinGuard guard = in_turns(lock_);
+            const auto guard = in_turns(lock_);
             (error ? worker.threw : worker.done).add();
             note(std::move(error));
             note(attempt([&] { give_back(item); }));
@@ -172,7 +172,7 @@ private:
 
     /// Returns whether there was an item.
     [[nodiscard]] bool take(std::optional<Taken>& taken, bool paid) noexcept {
-        const SpinGuard guard = in_turns(lock_);
+        const auto guard = in_turns(lock_);
         if (!stopped_) {
             if (std::exception_ptr error = attempt([&] { taken.emplace(holder_->plain); })) [[unlikely]] {
                 note(std::move(error));
@@ -206,13 +206,13 @@ private:
     }
 
     void stop() noexcept {
-        const SpinGuard guard(lock_);
+        const std::lock_guard guard(lock_);
         stopped_ = true;
         credits_.set(0);
     }
 
     void lose_owner() noexcept {
-        const SpinGuard guard(lock_);
+        const std::lock_guard guard(lock_);
         if (!detached_.exchange(true)) {
             if constexpr (requires { holder_->plain.detached(); }) {
                 note(attempt([this] { holder_->plain.detached(); }));
@@ -245,7 +245,7 @@ private:
     std::size_t pending_guess() noexcept override { return pending(); }
 
     bool finished() noexcept override {
-        const SpinGuard guard(lock_);
+        const std::lock_guard guard(lock_);
         return credits_.get() == 0 && takers_.get() == 0;
     }
 
@@ -255,7 +255,7 @@ private:
     FailureLog failures_;
 
     // `lock_` guards the user's source, and writes to these.
-    alignas(cache_line) SpinLock lock_;
+    alignas(cache_line) TurnLock lock_;
     Bell bell_;
     bool stopped_ = false;
     Counter credits_;

@@ -39,7 +39,7 @@ struct PoolSetup {
 
     platform::ThreadOrigin origin;
     /// Under hidden visibility each shared library has its own slot. A pool keeps to its maker's.
-    void*& (*thread_slot)() noexcept = &seam::thread_slot;
+    void*& (*thread_slot)() noexcept = &seam::per_thread<void*>;
 };
 
 template <ThreadPolicy Threads, LoadBalancePolicy Balancer>

@@ -29,7 +29,7 @@ public:
     /// This thread's innermost visit to `pool`, or null.
     [[nodiscard]] static const Visit* find(const PoolSetup& setup, const void* pool) noexcept {
         // Usually this is the pool's own slot, and then a worker finds itself without a call.
-        if (const auto* const last = static_cast<const Visit*>(seam::thread_slot());
+        if (const auto* const last = static_cast<const Visit*>(seam::per_thread<void*>());
             last != nullptr && last->pool_ == pool) {
             return last;
         }

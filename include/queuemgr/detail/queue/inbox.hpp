@@ -9,8 +9,8 @@
 #include <queuemgr/detail/queue/gathering.hpp>
 #include <queuemgr/detail/queue/store.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/sync/turn_lock.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -255,7 +255,7 @@ private:
     Flag looks_paused_;
 
     // The senders' cache line. All of it is written under the lock.
-    alignas(cache_line) SpinLock lock_;
+    alignas(cache_line) TurnLock lock_;
     bool must_set_timer_ = false;
     Bell bell_;
     Counter accepted_;

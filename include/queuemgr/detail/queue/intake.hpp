@@ -132,7 +132,8 @@ private:
     /// The pool takes every lane's lock before it arms the bell, so it sees this item or we see it armed.
     [[nodiscard]] bool push_to_lane(Worker& sender, Item& item) {
         auto& lane = inbox_.store().container().lane(sender.index);
-        std::unique_lock lane_lock(lane);
+        lane.lock_in_turns();
+        std::unique_lock lane_lock(lane, std::adopt_lock);
         if (!inbox_.lanes_open()) {
             return false;
         }

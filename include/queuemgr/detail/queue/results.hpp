@@ -3,7 +3,7 @@
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/selection.hpp>
 #include <queuemgr/detail/segmented_queue.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/sync/turn_lock.hpp>
 #include <queuemgr/outcome.hpp>
 
 #include <cstddef>
@@ -59,7 +59,7 @@ public:
 
     void push(Result&& result) noexcept {
         engine_.reporter().insist("no memory for a result", [&] {
-            const SpinGuard guard = in_turns(tail_lock_);
+            const auto guard = in_turns(tail_lock_);
             queue_.push(std::move(result));
         });
         engine_.nudge(engine_.receivers);
@@ -82,7 +82,7 @@ public:
 
     /// Takes the lock of `push`, so a receiver that finds none is seen to be listening by the next `push`.
     [[nodiscard]] std::size_t size() noexcept {
-        const SpinGuard guard(tail_lock_);
+        const std::lock_guard guard(tail_lock_);
         return queue_.size();
     }
 
@@ -95,7 +95,7 @@ public:
     std::size_t discard_if(FunctionRef<bool(Result&)> matches) {
         std::vector<Result> discarded; // Destroyed unlocked.
         {
-            const SpinGuard guard(tail_lock_);
+            const std::lock_guard guard(tail_lock_);
             const std::lock_guard head_lock(queue_);
             discarded = extract_matching<Result>(
                 queue_.size(), [this](Take<Result> take) { queue_.extract_if(take); }, matches,
@@ -107,7 +107,7 @@ public:
 
 private:
     Engine& engine_;
-    alignas(cache_line) SpinLock tail_lock_;
+    alignas(cache_line) TurnLock tail_lock_;
     SegmentedQueue<Result> queue_;
 };
 

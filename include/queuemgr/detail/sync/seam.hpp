@@ -7,10 +7,13 @@
 #else
 
 #include <queuemgr/detail/platform/cpu_relax.hpp>
+#include <queuemgr/detail/platform/process_fence.hpp>
 
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -26,6 +29,15 @@ using Clock = std::chrono::steady_clock;
 template <class Callback>
 using StopCallback = std::stop_callback<Callback>;
 
+[[nodiscard]] inline bool has_process_fence() noexcept { return platform::has_process_fence; }
+using platform::process_fence;
+
+// These decide when a lock is leased. A test lowers them, so that small programs meet leases too.
+inline constexpr std::uint32_t uses_of_a_busy_thread = 16;
+inline constexpr std::uint32_t uses_to_repay_meeting = 512;
+inline constexpr std::uint32_t uses_to_repay_fence = 16384;
+inline constexpr std::size_t most_tenants = 512;
+
 /// One step of a busy wait.
 inline void relax() noexcept { platform::cpu_relax(); }
 
@@ -33,10 +45,32 @@ inline void yield() noexcept { std::this_thread::yield(); }
 
 inline void sleep_for(std::chrono::nanoseconds time) noexcept { std::this_thread::sleep_for(time); }
 
-/// The library's only thread-local variable.
-inline void*& thread_slot() noexcept {
-    thread_local void* slot = nullptr;
-    return slot;
+/// Short sleeps that can be cut shorter. Nothing is ordered by them, and a call of `end_all` may be missed.
+class Naps {
+public:
+    void take(std::chrono::nanoseconds longest) noexcept {
+        std::unique_lock lock(mutex_);
+        signal_.wait_for(lock, longest);
+    }
+
+    void end_all() noexcept { signal_.notify_all(); }
+
+private:
+    std::mutex mutex_;
+    std::condition_variable signal_;
+};
+
+/// The calling thread's `T`, which must have no destructor: those are unsafe on MinGW.
+template <class T>
+[[nodiscard, gnu::always_inline]] inline T& per_thread() noexcept {
+    thread_local constinit T value{};
+    return value;
+}
+
+template <class T>
+[[nodiscard]] T& per_process() noexcept {
+    static constinit T value{};
+    return value;
 }
 
 } // namespace queuemgr::detail::seam

@@ -2,6 +2,7 @@
 
 #include <queuemgr/detail/sync/habit.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/tenant.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
 #include <atomic>
@@ -45,7 +46,7 @@ public:
         // The thread that we wait for may need this very CPU.
         const TimePoint start = now();
         for (TimePoint before = start;;) {
-            seam::yield();
+            yield_cpu();
             const auto found = static_cast<std::size_t>(available());
             const TimePoint after = now();
             if (found > 0 || after - start >= patience) {
@@ -66,7 +67,7 @@ public:
         constexpr unsigned most_yields = 16;
         TimePoint before = now();
         for (unsigned count = 0; count < most_yields; ++count) {
-            seam::yield();
+            yield_cpu();
             if (found()) {
                 return true;
             }

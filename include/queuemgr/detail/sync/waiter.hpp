@@ -1,6 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/tenant.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
 #include <mutex>
@@ -18,6 +19,7 @@ public:
         seam::ConditionVariable* const signal = std::exchange(owed_, nullptr);
         mutex_.unlock();
         if (signal != nullptr) {
+            const Away away; // The woken thread may take our CPU.
             signal->notify_one();
         }
     }
@@ -46,6 +48,7 @@ class Waiter {
 public:
     /// Returns after `wake`, `stir` or the deadline, or for no reason.
     void sleep(WakingMutex& mutex, TimePoint deadline) noexcept {
+        const Away away;
         mutex.owe(nullptr);
         std::unique_lock lock(mutex.mutex_, std::adopt_lock);
         if (deadline == never) { // It would overflow in `wait_until`.

@@ -1,0 +1,55 @@
+// On real threads, which unlike the explorer's can see stores late.
+
+#include <queuemgr/detail/sync/turn_lock.hpp>
+#include <support/catch.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+using queuemgr::detail::in_turns;
+using queuemgr::detail::Tenant;
+using queuemgr::detail::TurnLock;
+
+TEST_CASE("busy and occasional users of a TurnLock lose no increment", "[lock]") {
+    constexpr std::uint64_t busy_threads = 3;
+    constexpr std::uint64_t each = 200'000;
+    TurnLock lock;
+    std::uint64_t total = 0;
+    std::uint64_t occasional = 0;
+    std::atomic<std::uint64_t> finished{0};
+    {
+        std::vector<std::jthread> threads;
+        threads.reserve(busy_threads);
+        while (threads.size() < busy_threads) {
+            threads.emplace_back([&] {
+                for (std::uint64_t count = 0; count < each; ++count) {
+                    const auto guard = in_turns(lock);
+                    ++total;
+                }
+                ++finished;
+            });
+        }
+        for (; finished < busy_threads; ++occasional) {
+            std::this_thread::yield();
+            const std::lock_guard guard(lock);
+            ++total;
+        }
+    }
+    CHECK(total == busy_threads * each + occasional);
+}
+
+TEST_CASE("a lone user gets a lease where the system allows, and others still get the lock", "[lock]") {
+    TurnLock lock;
+    bool leased = false;
+    std::jthread([&] {
+        for (int count = 0; count < 10'000; ++count) {
+            const auto guard = in_turns(lock);
+            leased = Tenant::own() != nullptr && Tenant::own()->inside.load() != nullptr;
+        }
+    }).join();
+    const std::lock_guard guard(lock);
+    CHECK(leased == queuemgr::detail::seam::has_process_fence());
+}
