@@ -35,7 +35,12 @@ public:
         return value;
     }
 
-    [[nodiscard]] const void* where(std::size_t index) const noexcept { return &slots_[index]; }
+    [[gnu::always_inline]] void prefetch_to_put(std::size_t index) const noexcept {
+        platform::prefetch_to_write(&slots_[index]);
+    }
+    [[gnu::always_inline]] void prefetch_to_take(std::size_t index) const noexcept {
+        platform::prefetch_to_read(&slots_[index]);
+    }
 
     /// Allocates what `put` will need for `value`.
     static void prepare(const Value& /*value*/) noexcept {}
@@ -76,7 +81,15 @@ public:
         return entry;
     }
 
-    [[nodiscard]] const void* where(std::size_t index) const noexcept { return bodies_.where(index); }
+    [[gnu::always_inline]] void prefetch_to_put(std::size_t index) const noexcept {
+        bodies_.prefetch_to_put(index);
+        prefetch_terms(index);
+    }
+
+    [[gnu::always_inline]] void prefetch_to_take(std::size_t index) const noexcept {
+        bodies_.prefetch_to_take(index);
+        prefetch_terms(index);
+    }
 
     void prepare(const E& entry) {
         if (entry.terms && side() == nullptr) {
@@ -88,6 +101,13 @@ private:
     using Side = std::array<decltype(E::terms), Size>;
 
     [[nodiscard]] Side* side() const noexcept { return side_.load(std::memory_order_acquire); }
+
+    /// Taking terms clears them, so both ends write.
+    [[gnu::always_inline]] void prefetch_terms(std::size_t index) const noexcept {
+        if (const Side* const terms = side()) [[unlikely]] {
+            platform::prefetch_to_write(&(*terms)[index]);
+        }
+    }
 
     seam::Atomic<Side*> side_{nullptr}; ///< Set by a push while earlier slots are being taken.
     alignas(64) alignas(typename E::Body) PlainSlots<typename E::Body, Size> bodies_;
@@ -120,7 +140,7 @@ public:
         }
         // Takers had this memory last, and the next lock would wait for each miss in turn.
         if (pushed_ + look_ahead < tail_end_) {
-            platform::prefetch_to_write(tail_segment_->slots.where((pushed_ + look_ahead) % segment_size));
+            tail_segment_->slots.prefetch_to_put((pushed_ + look_ahead) % segment_size);
         }
         tail_segment_->slots.prepare(value);
         tail_segment_->slots.put(pushed_ % segment_size, std::move(value));
@@ -147,7 +167,7 @@ public:
             enter_next_segment();
         }
         if (head + look_ahead < std::min(known_tail_, head_end_)) {
-            platform::prefetch_to_read(head_segment_->slots.where((head + look_ahead) % segment_size));
+            head_segment_->slots.prefetch_to_take((head + look_ahead) % segment_size);
         }
         head_.set(head + 1);
         return head_segment_->slots.take(head % segment_size);
@@ -228,17 +248,14 @@ private:
     /// pays.
     [[gnu::noinline]] void reread_tail(std::uint64_t head) noexcept {
         constexpr std::uint64_t long_run = 256;
-        constexpr std::uint64_t worthwhile_gain = 16;
-        const std::uint64_t last_run = run_;
-        const bool pause = last_run > 1 && last_run < long_run && pauses_.due();
-        if (pause) {
-            relax_for(std::chrono::microseconds(1));
-        }
+        constexpr std::uint64_t worthwhile_gain = 14;
         known_tail_ = tail_.get();
-        run_ = known_tail_ - head;
-        if (pause) {
-            pauses_.learn(run_ >= last_run + worthwhile_gain);
+        if (run_ > 1 && known_tail_ - head < long_run && pauses_.due()) {
+            relax_for(std::chrono::microseconds(1));
+            const std::uint64_t before = std::exchange(known_tail_, tail_.get());
+            pauses_.learn(known_tail_ - before >= worthwhile_gain);
         }
+        run_ = known_tail_ - head;
     }
 
     [[gnu::noinline]] void grow() {
@@ -249,7 +266,7 @@ private:
         tail_segment_ = link_after(tail_segment_) = segment;
         tail_end_ += segment_size;
         for (std::size_t index = 0; index < look_ahead; ++index) {
-            platform::prefetch_to_write(segment->slots.where(index));
+            segment->slots.prefetch_to_put(index);
         }
     }
 

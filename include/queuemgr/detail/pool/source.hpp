@@ -33,6 +33,9 @@ public:
     /// Needs the source's lock.
     [[nodiscard]] virtual Bell& bell() noexcept = 0;
 
+    /// Whether it is certain that one item at most waits or runs. Needs the source's lock.
+    [[nodiscard]] virtual bool has_lone_item() noexcept { return false; }
+
     /// A guess at `pending()` that takes no lock.
     [[nodiscard]] virtual std::size_t pending_guess() noexcept = 0;
 

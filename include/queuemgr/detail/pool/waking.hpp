@@ -48,7 +48,10 @@ inline void Engine::dispatch(MutexLock& lock, const std::optional<Sample>& sampl
         const bool covered = spinner_has_duty_.get();
         Load load = governor_.load(source_.pending(), parked_count_ + (covered ? 1 : 0));
         load.sample = sample;
-        const bool needs_worker = load.pending > 0 && !covered;
+        // A worker that is awake and has no item will look before it parks, far sooner than another could
+        // wake.
+        const bool about_to_be_taken = load.pending == 1 && load.busy > 0 && source_.has_lone_item();
+        const bool needs_worker = load.pending > 0 && !covered && !about_to_be_taken;
         to_unpark = needs_worker && !parked_.empty();
         if (sample || (needs_worker && !to_unpark)) {
             to_start = governor_.consult(load);

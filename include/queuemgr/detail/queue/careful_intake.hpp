@@ -125,7 +125,8 @@ private:
                (setup_.overflow == Overflow::drop_oldest || (could_run && !inbox_.paused()));
     }
 
-    [[nodiscard]] SendStatus try_once(Item& item, Parcel& parcel, TimePoint deadline) {
+    [[nodiscard, gnu::noinline, gnu::flatten]] SendStatus try_once(Item& item, Parcel& parcel,
+                                                                   TimePoint deadline) {
         inbox_.lock_in_turns();
         const Phase phase = inbox_.phase();
         if (phase != Phase::open && (phase == Phase::stopped || !engine_.inside())) {
@@ -175,7 +176,7 @@ private:
         last_sequence_ += in_order ? 1 : 0;
     }
 
-    void unlock_and_drop_one(std::size_t pushed) noexcept {
+    [[gnu::noinline]] void unlock_and_drop_one(std::size_t pushed) noexcept {
         const std::shared_ptr<void> alive = engine_.pin();
         std::optional<Entry> oldest;
         {
@@ -192,7 +193,7 @@ private:
         }
     }
 
-    [[nodiscard]] SendStatus run_here(Item& item, Parcel& parcel) {
+    [[nodiscard, gnu::noinline]] SendStatus run_here(Item& item, Parcel& parcel) {
         const std::shared_ptr<void> alive = engine_.pin();
         SendStatus status = SendStatus::closed;
         engine_.work_as_guest([&](Worker& seat) {

@@ -15,7 +15,7 @@ template <class Entry>
 class Delays {
 public:
     /// If it throws, `entry` is untouched.
-    void push(Entry&& entry, TimePoint due) {
+    [[gnu::noinline]] void push(Entry&& entry, TimePoint due) {
         heap_.emplace_back(due, pushes_++, std::move(entry));
         std::push_heap(heap_.begin(), heap_.end());
     }

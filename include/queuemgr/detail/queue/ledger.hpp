@@ -27,12 +27,14 @@ public:
         return finished_elsewhere_.load() + roster_.total(&Worker::finished);
     }
 
-    /// Both sums only grow, and an item is accepted before the item that sent it finishes. So if those
-    /// finished earlier equal those accepted later, there was a moment in between with nothing to do.
-    [[nodiscard]] bool all_finished() const noexcept {
+    /// Both sums only grow, and an item is accepted before the item that sent it finishes. So with those
+    /// finished read first, there was a moment in between with no more than this many to do.
+    [[nodiscard]] std::uint64_t unfinished() const noexcept {
         const std::uint64_t before = finished();
-        return before == accepted();
+        return accepted() - before;
     }
+
+    [[nodiscard]] bool all_finished() const noexcept { return unfinished() == 0; }
 
     /// For any outcome but `done`, which workers count themselves.
     void count(Outcome outcome) noexcept { outcomes_[static_cast<std::size_t>(outcome)].fetch_add(1); }

@@ -190,6 +190,7 @@ private:
     std::size_t pending() noexcept override { return inbox_.pending(); }
     Bell& bell() noexcept override { return inbox_.bell(); }
     std::size_t pending_guess() noexcept override { return inbox_.pending_guess(); }
+    bool has_lone_item() noexcept override { return ledger_.unfinished() <= 1; }
     bool finished() noexcept override { return ledger_.all_finished(); }
     void on_timer() noexcept override { sweeper_.on_timer(); }
 

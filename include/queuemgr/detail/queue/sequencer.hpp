@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/sync/turn_lock.hpp>
 
 #include <algorithm>
 #include <bit>
@@ -28,7 +28,7 @@ public:
     void put(std::uint64_t sequence, std::optional<Result> result, Emit emit) noexcept {
         // If it is our turn, nobody else can move `next_`.
         if (sequence != next_.get()) {
-            const SpinGuard guard(lock_);
+            const std::lock_guard guard(lock_);
             if (sequence != next_.get()) {
                 hold(sequence, std::move(result));
                 return;
@@ -47,7 +47,7 @@ public:
     void leave(Worker& worker) noexcept {
         worker.sequence.set(0);
         const auto may_go_on = [this] {
-            const SpinGuard guard(lock_);
+            const std::lock_guard guard(lock_);
             const std::uint64_t next = next_.get();
             return held_count_.get() < window || !engine_.roster().any_seat([next](const Worker& seat) {
                 return seat.sequence.get() == next;
@@ -87,7 +87,7 @@ private:
 
     /// Moves on one place. Returns whether that has arrived, and if so moves it to `result`.
     [[nodiscard]] bool advance(std::optional<Result>& result) noexcept {
-        const SpinGuard guard(lock_);
+        const auto guard = in_turns(lock_);
         next_.add();
         if (held_count_.get() == 0) {
             if (held_.size() > 2 * window) {
@@ -105,7 +105,7 @@ private:
     }
 
     Engine& engine_;
-    alignas(cache_line) SpinLock lock_;
+    alignas(cache_line) TurnLock lock_;
     // Written under `lock_`.
     Counter next_;
     Counter held_count_;

@@ -61,7 +61,9 @@ public:
 
         // A lease that did not repay its end puts the next one off. So fences are always far apart.
         const std::uint32_t cost = met ? seam::uses_to_repay_meeting : seam::uses_to_repay_fence;
-        uses_until_lease_ = cost - std::min(cost, uses() - uses_before_lease_);
+        const bool repaid = uses() - uses_before_lease_ >= cost;
+        penalty_ = repaid ? penalty_ / 4 : std::min(4 * penalty_ + cost, seam::uses_to_repay_fence);
+        uses_until_lease_ = repaid ? 0 : penalty_;
         return true;
     }
 
@@ -116,6 +118,7 @@ private:
     std::atomic<std::uint32_t> uses_{0}; ///< Only timing depends on it, so it bypasses the seam.
     std::uint32_t uses_until_lease_ = seam::uses_to_repay_meeting;
     std::uint32_t uses_before_lease_ = 0;
+    std::uint32_t penalty_ = 0;
 };
 
 } // namespace queuemgr::detail
