@@ -3,11 +3,11 @@
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/intrusive_list.hpp>
+#include <queuemgr/detail/node_pool.hpp>
 
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -73,24 +73,20 @@ struct Keyed {
         Container& operator=(const Container&) = delete;
 
         ~Container() {
-            while (const std::unique_ptr<Node> node{all_.pop_front()}) {
-            }
-            while (const std::unique_ptr<Node> node{spare_.pop_front()}) {
+            while (Node* const node = all_.pop_front()) {
+                destroy(*node);
             }
         }
 
         /// An entry that comes back for a retry still holds its key, and goes to the front of it.
         void push(E&& entry) {
-            if (spare_.empty()) {
-                spare_.push_back(*std::make_unique<Node>().release());
-                ++spare_count_;
-            }
+            Node* memory = nodes_.allocate(1);
+            const detail::AtExit unless_used(
+                [&] { memory != nullptr ? nodes_.deallocate(memory, 1) : void(); });
             Lane* const held = static_cast<Lane*>(entry.stamp().held_key);
             Lane& lane = held != nullptr ? *held : lane_for(entry);
-            Node& node = *spare_.pop_front();
-            --spare_count_;
-            node.entry.emplace(std::move(entry)).stamp() = {};
-            node.lane = &lane;
+            Node& node = *::new (std::exchange(memory, nullptr)) Node{std::move(entry), &lane, {}, {}};
+            node.entry.stamp() = {};
             all_.push_back(node);
             ++size_;
             if (held != nullptr) {
@@ -131,7 +127,7 @@ struct Keyed {
         void extract_if(Take take) noexcept {
             for (Node* next = all_.front(); next != nullptr;) {
                 Node& node = *std::exchange(next, Nodes::next(*next));
-                if (take(*node.entry)) {
+                if (take(node.entry)) {
                     static_cast<void>(remove(node));
                 }
             }
@@ -145,7 +141,7 @@ struct Keyed {
         struct Lane;
 
         struct Node {
-            std::optional<E> entry;
+            E entry;
             Lane* lane = nullptr;
             detail::Links<Node> links;
             detail::Links<Node> lane_links;
@@ -161,8 +157,9 @@ struct Keyed {
         };
 
         using Nodes = detail::IntrusiveList<Node>;
-        using Lanes = std::unordered_map<Key, Lane>;
-        static constexpr std::size_t most_spares = 256;
+        using LaneAllocator = detail::NodeAllocator<std::pair<const Key, Lane>>;
+        using Lanes = std::unordered_map<Key, Lane, std::hash<Key>, std::equal_to<>, LaneAllocator>;
+        static constexpr std::size_t few_buckets = 1024;
 
         [[nodiscard]] Key key_of([[maybe_unused]] const E& entry) const {
             if constexpr (gives_key) {
@@ -179,19 +176,18 @@ struct Keyed {
         }
 
         [[nodiscard]] E remove(Node& node) noexcept {
-            E entry = std::move(*node.entry);
-            node.entry.reset();
+            E entry = std::move(node.entry);
             all_.remove(node);
             --size_;
             node.lane->waiting.remove(node);
             update(*node.lane);
-            if (spare_count_ < most_spares) {
-                spare_.push_front(node);
-                ++spare_count_;
-            } else {
-                const std::unique_ptr<Node> owned(&node);
-            }
+            destroy(node);
             return entry;
+        }
+
+        void destroy(Node& node) noexcept {
+            std::destroy_at(&node);
+            nodes_.deallocate(&node, 1);
         }
 
         /// A lane that becomes ready goes to the back, so a hot key starves no other.
@@ -205,7 +201,7 @@ struct Keyed {
                 // If hashing throws, the empty lane stays until its key is next used.
                 static_cast<void>(detail::attempt([&] {
                     lanes_.erase(lanes_.find(*lane.key));
-                    if (lanes_.bucket_count() > 8 * lanes_.size() + 4 * most_spares) {
+                    if (lanes_.bucket_count() > 8 * lanes_.size() + few_buckets) {
                         lanes_.rehash(2 * lanes_.size());
                     }
                 }));
@@ -213,13 +209,14 @@ struct Keyed {
         }
 
         const KeyFunction& key_of_;
-        Lanes lanes_;
+        detail::NodePool lane_memory_;
+        detail::NodePool node_memory_;
+        detail::NodeAllocator<Node> nodes_{node_memory_};
+        Lanes lanes_{LaneAllocator(lane_memory_)};
         detail::IntrusiveList<Lane> ready_;
         std::size_t ready_count_ = 0;
         Nodes all_; ///< Waiting entries, oldest first.
         std::size_t size_ = 0;
-        Nodes spare_;
-        std::size_t spare_count_ = 0;
     };
 };
 

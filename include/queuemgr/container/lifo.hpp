@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/entry_sequence.hpp>
 
-#include <vector>
+#include <deque>
 
 namespace queuemgr {
 
@@ -10,7 +10,7 @@ namespace queuemgr {
 struct Lifo {
     /// An `EntryContainer`.
     template <class E>
-    struct Container : detail::EntrySequence<std::vector<E>> {
+    struct Container : detail::EntrySequence<std::deque<E>> {
         /// The newest entry.
         [[nodiscard]] E pop() noexcept { return this->pop_back(); }
 

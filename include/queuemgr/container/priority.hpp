@@ -2,12 +2,12 @@
 
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/function.hpp>
+#include <queuemgr/detail/node_pool.hpp>
 
 #include <cstddef>
 #include <exception>
 #include <functional>
 #include <iterator>
-#include <optional>
 #include <set>
 #include <type_traits>
 #include <utility>
@@ -39,7 +39,8 @@ struct Priority {
     class Container {
     public:
         /// Throws `std::invalid_argument` if `compare` is null, as a pointer is by default.
-        explicit Container(const Priority& policy) : entries_(MoreUrgent{&policy.compare}) {
+        explicit Container(const Priority& policy)
+            : entries_(MoreUrgent{&policy.compare}, detail::NodeAllocator<E>(nodes_)) {
             detail::refuse_null(policy.compare, "the function of Priority");
         }
 
@@ -47,14 +48,10 @@ struct Priority {
             // Equal and falling priorities are common, and belong at the end.
             const bool last = entries_.empty() || !entries_.key_comp()(entry, *entries_.rbegin());
             const auto place = last ? entries_.end() : entries_.upper_bound(entry);
-            if (spare_.empty()) {
-                spare_ = make_node(std::move(entry));
-            } else {
-                spare_.value() = std::move(entry);
-            }
+            typename Tree::node_type node = make_node(std::move(entry));
             if (const std::exception_ptr error =
-                    detail::attempt([&] { entries_.insert(place, std::move(spare_)); })) {
-                entry = empty_spare();
+                    detail::attempt([&] { entries_.insert(place, std::move(node)); })) {
+                entry = std::move(node.value()); // NOLINT(bugprone-use-after-move): a failed insert leaves it
                 std::rethrow_exception(error);
             }
         }
@@ -70,7 +67,7 @@ struct Priority {
         template <class Take>
         void extract_if(Take take) noexcept {
             for (auto entry = entries_.begin(); entry != entries_.end();) {
-                entry = take(const_cast<E&>(**entry)) ? entries_.erase(entry) : std::next(entry);
+                entry = take(const_cast<E&>(*entry)) ? entries_.erase(entry) : std::next(entry);
             }
         }
 
@@ -84,16 +81,8 @@ struct Priority {
         using Checked =
             std::integral_constant<void (*)(), &detail::check_priority<compares || gives_urgency>>;
 
-        using Slot = std::optional<E>; ///< Empty only in `spare_`.
-
         struct MoreUrgent {
-            using is_transparent = void; // NOLINT(readability-identifier-naming): the standard's name
-
             const Compare* compare;
-
-            bool operator()(const Slot& left, const Slot& right) const { return (*this)(*left, *right); }
-            bool operator()(const E& left, const Slot& right) const { return (*this)(left, *right); }
-            bool operator()(const Slot& left, const E& right) const { return (*this)(*left, right); }
 
             bool operator()(const E& left, const E& right) const {
                 if constexpr (compares) {
@@ -106,27 +95,19 @@ struct Priority {
             }
         };
 
-        using Tree = std::multiset<Slot, MoreUrgent>;
+        using Tree = std::multiset<E, MoreUrgent, detail::NodeAllocator<E>>;
 
         [[nodiscard]] typename Tree::node_type make_node(E&& entry) const {
-            Tree empty(entries_.key_comp());
+            Tree empty(entries_.key_comp(), entries_.get_allocator());
             return empty.extract(empty.emplace(std::move(entry)));
         }
 
         [[nodiscard]] E remove(typename Tree::const_iterator place) noexcept {
-            spare_ = entries_.extract(place);
-            return empty_spare();
+            return std::move(entries_.extract(place).value());
         }
 
-        /// What a move leaves behind may still own something, so it must not outlive the item.
-        [[nodiscard]] E empty_spare() noexcept {
-            E entry = std::move(*spare_.value());
-            spare_.value().reset();
-            return entry;
-        }
-
+        detail::NodePool nodes_;
         Tree entries_;
-        typename Tree::node_type spare_; ///< Saves the next push an allocation.
     };
 };
 

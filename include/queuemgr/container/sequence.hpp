@@ -1,6 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/entry_sequence.hpp>
+#include <queuemgr/detail/node_pool.hpp>
 
 #include <deque>
 #include <list>
@@ -8,12 +9,24 @@
 
 namespace queuemgr {
 
+namespace detail {
+
+template <class Items>
+struct PooledSequence : EntrySequence<Items> {};
+
+template <class E>
+struct PooledSequence<std::list<E>> : private NodePool, EntrySequence<std::list<E, NodeAllocator<E>>> {
+    PooledSequence() : PooledSequence::EntrySequence(NodeAllocator<E>(*this)) {}
+};
+
+} // namespace detail
+
 /// First in, first out, on `std::list`, `std::deque` or `std::vector`, each with an amortised constant pop.
 template <template <class...> class Standard = std::deque>
 struct Sequence {
     /// An `EntryContainer`.
     template <class E>
-    struct Container : detail::EntrySequence<Standard<E>> {
+    struct Container : detail::PooledSequence<Standard<E>> {
         /// The oldest entry.
         [[nodiscard]] E pop() noexcept { return this->pop_front(); }
     };

@@ -16,61 +16,76 @@ class EntrySequence {
 public:
     using Value = typename Items::value_type;
 
+    EntrySequence() = default;
+    explicit EntrySequence(const typename Items::allocator_type& allocator) : items_(allocator) {}
+
     void push(Value&& value) {
         items_.push_back(std::move(value));
-        peak_ = std::max(peak_, items_.size());
+        peak_ = std::max(peak_, ++size_);
     }
 
     [[nodiscard]] bool empty() const noexcept { return size() == 0; }
 
-    [[nodiscard]] std::size_t size() const noexcept { return items_.size() - popped_; }
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
     [[nodiscard]] const Value& front() noexcept { return *live(); }
 
     [[nodiscard]] Value pop_front() noexcept {
         Value value = std::move(*live());
-        if constexpr (requires { items_.pop_front(); }) {
+        if constexpr (pops_front) {
             items_.pop_front();
         } else {
             ++popped_;
         }
-        tidy();
+        shrink_to(size_ - 1);
         return value;
     }
 
     [[nodiscard]] Value pop_back() noexcept {
         Value value = std::move(items_.back());
         items_.pop_back();
-        tidy();
+        shrink_to(size_ - 1);
         return value;
     }
 
     template <class Take>
     void extract_if(Take take) noexcept {
         items_.erase(std::remove_if(live(), items_.end(), take), items_.end());
-        tidy();
+        shrink_to(items_.size() - popped_);
     }
 
 private:
+    static constexpr bool pops_front = requires(Items items) { items.pop_front(); };
+
     [[nodiscard]] auto live() noexcept {
-        return std::next(items_.begin(), static_cast<std::ptrdiff_t>(popped_));
+        if constexpr (pops_front) {
+            return items_.begin();
+        } else {
+            return items_.begin() + static_cast<std::ptrdiff_t>(popped_);
+        }
     }
 
-    void tidy() noexcept {
-        constexpr std::size_t small = 1024;
-        if (popped_ > 0 && popped_ >= size()) {
-            items_.erase(items_.begin(), live());
-            popped_ = 0;
+    void shrink_to(std::size_t size) noexcept {
+        size_ = size;
+        if (size <= popped_) [[unlikely]] {
+            tidy();
         }
-        if (items_.empty() && peak_ > small) {
+    }
+
+    [[gnu::noinline]] void tidy() noexcept {
+        constexpr std::size_t small = 1024;
+        items_.erase(items_.begin(), live());
+        popped_ = 0;
+        if (size_ == 0 && peak_ > small) {
             // An empty deque allocates. If that fails, the memory merely stays.
-            static_cast<void>(attempt([this] { Items().swap(items_); }));
+            static_cast<void>(attempt([this] { Items(items_.get_allocator()).swap(items_); }));
             peak_ = 0;
         }
     }
 
     Items items_;
     std::size_t popped_ = 0; ///< Moved-from values at the front of a vector, erased once they are half of it.
+    std::size_t size_ = 0;   ///< A deque is slow to tell.
     std::size_t peak_ = 0;
 };
 

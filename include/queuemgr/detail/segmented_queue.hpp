@@ -248,7 +248,7 @@ private:
     /// pays.
     [[gnu::noinline]] void reread_tail(std::uint64_t head) noexcept {
         constexpr std::uint64_t long_run = 256;
-        constexpr std::uint64_t worthwhile_gain = 14;
+        constexpr std::uint64_t worthwhile_gain = 20;
         known_tail_ = tail_.get();
         if (run_ > 1 && known_tail_ - head < long_run && pauses_.due()) {
             relax_for(std::chrono::microseconds(1));

@@ -159,7 +159,7 @@ public:
 
     /// An entry for `worker`, if one is ready. `held` is the stamp of the worker's last entry: releasing that
     /// in the same step means that the next item of its key wakes nobody else.
-    [[nodiscard, gnu::always_inline]] std::optional<Entry>
+    [[nodiscard, gnu::always_inline, gnu::flatten]] std::optional<Entry>
     take(const Worker& worker, [[maybe_unused]] std::optional<Stamp>& held) noexcept {
         if constexpr (Entries::concurrent) {
             return store_.container().try_pop(taker(worker));
@@ -178,7 +178,7 @@ public:
 
     /// Fills `entries` if a batch is ready.
     void take_batch(std::vector<Entry>& entries) noexcept {
-        lock();
+        lock_in_turns();
         std::size_t most = pending() > 0 ? std::min(gathering_.max_size(), store_.ready()) : 0;
         if (!engine_.reporter().guard("no memory for a batch", [&] { entries.reserve(most); })) {
             most = entries.capacity();

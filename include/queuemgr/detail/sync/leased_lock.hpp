@@ -51,12 +51,14 @@ public:
         if (tenant == nullptr) {
             return false;
         }
-        const bool met =
-            tenant == Tenant::own() || retry_briefly([tenant] { return tenant->meet_if_away(); });
+        const auto vacant = [&] { return tenant->inside.load(std::memory_order_acquire) != this; };
+        const auto away = [tenant] { return tenant->meet_if_away(); };
+        wait(vacant);
+        const bool met = tenant == Tenant::own() || retry_briefly(away) || retry_briefly(away);
         if (!met) {
             seam::process_fence();
+            wait(vacant);
         }
-        wait([&] { return tenant->inside.load(std::memory_order_acquire) != this; });
         held_ = &locked_;
 
         // A lease that did not repay its end puts the next one off. So fences are always far apart.

@@ -34,7 +34,7 @@ using platform::process_fence;
 
 // These decide when a lock is leased. A test lowers them, so that small programs meet leases too.
 inline constexpr std::uint32_t uses_of_a_busy_thread = 16;
-inline constexpr std::uint32_t uses_to_repay_meeting = 512;
+inline constexpr std::uint32_t uses_to_repay_meeting = 256;
 inline constexpr std::uint32_t uses_to_repay_fence = 16384;
 inline constexpr std::size_t most_tenants = 512;
 

@@ -28,9 +28,8 @@ public:
             const void* thread = tenant.thread_.load();
             if (thread == &own() ||
                 (thread == nullptr && tenant.thread_.compare_exchange_strong(thread, &own()))) {
-                // These order us after the ended thread. One that a fork left behind may have set either.
+                // This orders us after the ended thread. One that a fork left behind may have been inside.
                 tenant.inside.exchange(nullptr);
-                tenant.away_.exchange(false);
                 own() = &tenant;
                 return;
             }
@@ -39,28 +38,29 @@ public:
 
     /// If true, the caller sees what the tenant did before it went away, and it will see what the caller did.
     [[nodiscard]] bool meet_if_away() noexcept {
-        bool away = away_.load(std::memory_order_relaxed);
-        return away && away_.compare_exchange_strong(away, true); // Pairs with the exchange in `~Away`.
+        const void* place = inside.load(std::memory_order_relaxed);
+        return place == this &&
+               inside.compare_exchange_strong(place, this); // Pairs with the exchange in `~Away`.
     }
 
-    /// The lock that it has entered on a lease, or null. Only the tenant writes it, always with release
-    /// order.
+    /// The lock that it has entered on a lease; or `this` while it is `Away`; or null. It enters only from
+    /// null.
+    /// Only the tenant changes it, always with release order.
     seam::Atomic<const void*> inside{nullptr};
 
 private:
-    friend class Away;
-
-    seam::Atomic<bool> away_{false};
     seam::Atomic<const void*> thread_{nullptr};
 };
 
-/// Marks a wait during which the calling thread takes no lock, so that its leases are cheap to end. Leaving
-/// one out costs only speed. They do not nest.
+/// Marks a wait, during which the calling thread enters no lock on a lease, so that its leases are cheap to
+/// end. Leaving one out costs only speed.
 class Away {
 public:
     Away() noexcept {
-        if (tenant_ != nullptr) {
-            tenant_->away_.store(true, std::memory_order_release);
+        if (Tenant* const own = Tenant::own();
+            own != nullptr && own->inside.load(std::memory_order_relaxed) == nullptr) {
+            own->inside.store(own, std::memory_order_release);
+            tenant_ = own;
         }
     }
 
@@ -69,12 +69,12 @@ public:
 
     ~Away() {
         if (tenant_ != nullptr) {
-            tenant_->away_.exchange(false);
+            tenant_->inside.exchange(nullptr);
         }
     }
 
 private:
-    Tenant* tenant_ = Tenant::own();
+    Tenant* tenant_ = nullptr;
 };
 
 /// Lets another thread have this CPU.

@@ -75,7 +75,7 @@ private:
             naps_.end_all(); // An heir may be waiting for us to leave.
         }
         std::uint8_t until_look = until_look_.load(relaxed);
-        if (run > 0 && until_look > 0) {
+        if (run > 0 && run < seam::uses_of_a_busy_thread && until_look > 0) {
             --until_look;
         } else if (run > 0 && !await_turn(run)) {
             until_look = losses_between_looks;
