@@ -138,13 +138,16 @@ public:
         if (pushed_ == tail_end_) [[unlikely]] {
             grow();
         }
-        // Takers had this memory last, and the next lock would wait for each miss in turn.
-        if (pushed_ + look_ahead < tail_end_) {
-            tail_segment_->slots.prefetch_to_put((pushed_ + look_ahead) % segment_size);
+        const std::uint64_t position = pushed_;
+        auto& slots = tail_segment_->slots;
+        // Takers had this memory last, and each miss would hold up the stores after it.
+        if (position + look_ahead < tail_end_) [[likely]] {
+            slots.prefetch_to_put(position % segment_size + look_ahead);
         }
-        tail_segment_->slots.prepare(value);
-        tail_segment_->slots.put(pushed_ % segment_size, std::move(value));
-        tail_.set(++pushed_);
+        slots.prepare(value);
+        slots.put(position % segment_size, std::move(value));
+        pushed_ = position + 1;
+        tail_.set(position + 1);
     }
 
     void lock() noexcept { head_lock_.lock(); }
@@ -152,13 +155,7 @@ public:
     void unlock() noexcept { head_lock_.unlock(); }
 
     /// Needs the head lock.
-    [[nodiscard]] bool can_pop() noexcept {
-        const std::uint64_t head = head_.get();
-        if (head >= known_tail_) {
-            reread_tail(head);
-        }
-        return head < known_tail_;
-    }
+    [[nodiscard]] bool can_pop() noexcept { return head_.get() < known_tail_ || reread_tail(); }
 
     /// Needs the head lock, and a value.
     [[nodiscard]] Value pop() noexcept {
@@ -166,11 +163,12 @@ public:
         if (head == head_end_) [[unlikely]] {
             enter_next_segment();
         }
-        if (head + look_ahead < std::min(known_tail_, head_end_)) {
-            head_segment_->slots.prefetch_to_take((head + look_ahead) % segment_size);
+        auto& slots = head_segment_->slots;
+        if (head + look_ahead < known_tail_ && head + look_ahead < head_end_) [[likely]] {
+            slots.prefetch_to_take(head % segment_size + look_ahead);
         }
         head_.set(head + 1);
-        return head_segment_->slots.take(head % segment_size);
+        return slots.take(head % segment_size);
     }
 
     /// With only the tail lock it may be too high. With no lock it is a guess.
@@ -246,9 +244,10 @@ private:
     /// Each look at the tail takes its cache line from the pusher. A taker that follows a fast pusher closely
     /// would slow it severalfold, so after a short run it first lets the pusher get ahead, as long as that
     /// pays.
-    [[gnu::noinline]] void reread_tail(std::uint64_t head) noexcept {
+    [[nodiscard, gnu::noinline]] bool reread_tail() noexcept {
         constexpr std::uint64_t long_run = 256;
         constexpr std::uint64_t worthwhile_gain = 20;
+        const std::uint64_t head = head_.get();
         known_tail_ = tail_.get();
         if (run_ > 1 && known_tail_ - head < long_run && pauses_.due()) {
             relax_for(std::chrono::microseconds(1));
@@ -256,6 +255,7 @@ private:
             pauses_.learn(known_tail_ - before >= worthwhile_gain);
         }
         run_ = known_tail_ - head;
+        return run_ > 0;
     }
 
     [[gnu::noinline]] void grow() {

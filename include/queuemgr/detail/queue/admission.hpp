@@ -45,7 +45,7 @@ public:
 
     [[nodiscard]] std::size_t passes() const noexcept { return passes_; }
 
-    void use_passes(std::size_t count) noexcept { passes_ -= std::min(count, passes_); }
+    void use_pass() noexcept { passes_ -= passes_ > 0 ? 1 : 0; }
 
     /// Call it when the queue closes, or an item comes to wait without being sent.
     void revoke_passes() noexcept { passes_ = 0; }

@@ -172,7 +172,7 @@ private:
         std::swap(entry.terms, parcel.terms);
         const AtExit keep_terms([&] { std::swap(entry.terms, parcel.terms); });
         accept(inbox_.accepted(), item, entry, [&] { put(entry); });
-        inbox_.admission().use_passes(1);
+        inbox_.admission().use_pass();
         last_sequence_ += in_order ? 1 : 0;
     }
 

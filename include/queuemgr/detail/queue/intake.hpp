@@ -75,7 +75,7 @@ public:
         const std::exception_ptr error = attempt([&] {
             for (; sent < count; ++sent) {
                 auto&& item = next();
-                push(item);
+                push(inbox_, item);
             }
         });
         if (error) [[unlikely]] {
@@ -108,25 +108,26 @@ private:
                     return SendStatus::accepted;
                 }
             }
-            inbox_.lock_in_turns();
-            if (inbox_.admission().passes() > 0) [[likely]] {
-                if (std::exception_ptr error = attempt([&] { push(item, mark); })) [[unlikely]] {
+            Inbox<Setup>& inbox = inbox_; // Or each atomic step would have it loaded again.
+            inbox.lock_in_turns();
+            if (inbox.admission().passes() > 0) [[likely]] {
+                if (std::exception_ptr error = attempt([&] { push(inbox, item, mark); })) [[unlikely]] {
                     unlock_after(error);
                 }
-                inbox_.unlock_and_announce(1);
+                inbox.unlock_and_announce(1);
                 return SendStatus::accepted;
             }
-            inbox_.unlock();
+            inbox.unlock();
         }
         return send_with_care(item, options, deadline, nullptr, mark);
     }
 
     /// Needs the inbox's lock, and a pass.
     template <class Mark = NoMark>
-    [[gnu::always_inline]] void push(Item& item, const Mark& mark = {}) {
+    [[gnu::always_inline]] void push(Inbox<Setup>& inbox, Item& item, const Mark& mark = {}) {
         Entry entry = wrap(item, mark);
-        accept(inbox_.accepted(), item, entry, [&] { inbox_.store().push(std::move(entry)); });
-        inbox_.admission().use_passes(1);
+        accept(inbox.accepted(), item, entry, [&] { inbox.store().push(std::move(entry)); });
+        inbox.admission().use_pass();
     }
 
     /// The pool takes every lane's lock before it arms the bell, so it sees this item or we see it armed.
@@ -164,7 +165,7 @@ private:
             })) {
             unlock_after(error);
         }
-        inbox_.admission().use_passes(1);
+        inbox_.admission().use_pass();
         inbox_.unlock_and_announce(1);
         return true;
     }

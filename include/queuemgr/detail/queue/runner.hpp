@@ -49,7 +49,7 @@ public:
                 local.held = entry->stamp();
             }
         }
-        entry.reset();
+        destroy(entry);
         this->renew_if_asked(local.state, worker);
         worker.running.set(worker.running.get() - 1);
         worker.finished.add(settled ? 1 : 0);
@@ -72,6 +72,10 @@ private:
     using Item = typename Setup::Item;
     using Value = typename Setup::Value;
 
+    [[gnu::always_inline, gnu::flatten]] static void destroy(std::optional<Entry>& entry) noexcept {
+        entry.reset();
+    }
+
     /// Returns whether the entry is settled.
     [[nodiscard, gnu::always_inline]] bool process(Entry& entry, Worker& worker, Local& local) noexcept {
         Context<Item> context = this->context_for(worker);
@@ -84,19 +88,17 @@ private:
         };
 
         std::optional<Held<Value>> value;
-        std::exception_ptr error =
-            attempt([&]() noexcept(cannot_throw&& !std::is_reference_v<decltype(call())>) {
-                if constexpr (is_boxed<Item> && std::is_same_v<decltype(call()), Item&&>) {
-                    // The item itself comes back in its box, with no move that could throw.
-                    Item&& returned = call();
-                    std::addressof(returned) == std::addressof(item)
-                        ? value.emplace(std::move(entry.body.item))
-                        : value.emplace(std::move(returned));
-                } else {
-                    value.emplace(FromCall{}, call);
-                }
-            });
-        if (!value) [[unlikely]] {
+        const auto make_value = [&]() noexcept(cannot_throw&& !std::is_reference_v<decltype(call())>) {
+            if constexpr (is_boxed<Item> && std::is_same_v<decltype(call()), Item&&>) {
+                // The item itself comes back in its box, with no move that could throw.
+                Item&& returned = call();
+                std::addressof(returned) == std::addressof(item) ? value.emplace(std::move(entry.body.item))
+                                                                 : value.emplace(std::move(returned));
+            } else {
+                value.emplace(FromCall{}, call);
+            }
+        };
+        if (std::exception_ptr error = attempt(make_value)) [[unlikely]] {
             return this->fail(entry, std::move(error), worker);
         }
         this->succeed(entry, std::move(*value), worker);

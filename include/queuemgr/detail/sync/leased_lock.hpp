@@ -24,7 +24,8 @@ public:
     /// Returns false unless the caller has the lease.
     [[nodiscard, gnu::always_inline]] bool enter_on_lease() noexcept {
         Tenant* const own = Tenant::own();
-        if (own == nullptr || tenant_.load(relaxed) != own || own->inside.load(relaxed) != nullptr) {
+        if (own == nullptr || tenant_.load(relaxed) != own || own->inside.load(relaxed) != nullptr)
+            [[unlikely]] {
             return false;
         }
         own->inside.store(this, std::memory_order_release);
