@@ -16,6 +16,11 @@ namespace qm = queuemgr;
 
 constexpr auto step = [](Number number) { return next_stage(number); };
 
+qm::Options stage_options(const Shape& shape) {
+    return {.max_threads = shape.workers,
+            .capacity = shape.capacity != 0 ? qm::Count(shape.capacity) : qm::Count()};
+}
+
 template <bool ordered>
 class Stages;
 
@@ -23,10 +28,8 @@ template <>
 class Stages<false> {
 public:
     explicit Stages(const Shape& shape)
-        : pipeline_(
-              qm::stage(step, {.max_threads = shape.workers}),
-              qm::stage(step, {.max_threads = shape.workers}),
-              qm::stage([this](Number number) { (*sink_)(step(number)); }, {.max_threads = shape.workers})) {}
+        : pipeline_(qm::stage(step, stage_options(shape)), qm::stage(step, stage_options(shape)),
+                    qm::stage([this](Number number) { (*sink_)(step(number)); }, stage_options(shape))) {}
 
     void run(Number count, Sink<false>& sink) {
         sink_ = &sink;
@@ -45,9 +48,8 @@ template <>
 class Stages<true> {
 public:
     explicit Stages(const Shape& shape)
-        : pipeline_(qm::stage(step, {.max_threads = shape.workers}),
-                    qm::stage(step, {.max_threads = shape.workers}),
-                    qm::stage(step, {.max_threads = shape.workers})) {}
+        : pipeline_(qm::stage(step, stage_options(shape)), qm::stage(step, stage_options(shape)),
+                    qm::stage(step, stage_options(shape))) {}
 
     void run(Number count, Sink<true>& sink) {
         for (const auto& result : pipeline_.map(std::views::iota(Number{1}, count + 1))) {

@@ -6,6 +6,7 @@ namespace {
 const Registration registration([] {
     constexpr Target twice = times_faster(2);
     add_row({"stages", "Three trivial stages", "stages", {}, twice});
+    add_row({"stages-4096", "Three trivial stages of capacity 4096", "stages", {.capacity = 4096}, twice});
     add_row({"stages-ordered", "Three trivial stages, in order", "stages-ordered", {}, twice});
     add_row({"keys-1", "Keyed items, 1 key", "keyed-stream", {.keys = 1}, twice});
     add_row({"keys-100", "Keyed items, 100 keys", "keyed-stream", {.keys = 100}, twice});

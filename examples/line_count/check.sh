@@ -5,14 +5,12 @@ export LC_ALL=C
 
 scratch=$(mktemp -d)
 trap 'chmod -R u+rwx "$scratch"; rm -rf "$scratch"' EXIT
-cp "$1" "$scratch/line_count"
-chmod 755 "$scratch" "$scratch/line_count"
+program=("$(realpath "$1")")
 cd "$scratch"
 umask 022
 
-# Permissions do not hold root back, so root runs the program as nobody.
-program=("$scratch/line_count")
-((EUID != 0)) || program=(setpriv --reuid=65534 --regid=65534 --clear-groups "${program[@]}")
+# Permissions hold root back only once it has given up two capabilities.
+((EUID != 0)) || program=(setpriv --{bounding-set,inh-caps}=-dac_override,-dac_read_search "${program[@]}")
 
 # expect STATUS LAST_LINE COMPLAINTS [ARGUMENT...]
 expect() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <queuemgr/detail/pool/worker.hpp>
 #include <queuemgr/detail/send_calls.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/options.hpp>
@@ -11,6 +10,8 @@
 namespace queuemgr {
 
 namespace detail {
+
+struct Worker;
 
 /// The way into a queue, for a context, which cannot know the queue's whole type.
 template <class T>
@@ -30,8 +31,10 @@ protected:
 template <class T>
 class Context : public detail::SendCalls<Context<T>, T> {
 public:
-    Context(detail::Entrance<T>& queue, detail::Worker& worker, const std::stop_source& stop) noexcept
-        : queue_(&queue), worker_(&worker), stop_(&stop) {}
+    /// Made by the queue.
+    Context(detail::Entrance<T>& queue, detail::Worker& worker, std::size_t index, bool& renew_state,
+            const std::stop_source& stop) noexcept
+        : queue_(&queue), worker_(&worker), index_(index), renew_state_(&renew_state), stop_(&stop) {}
 
     /// Stop is requested by `Shutdown::discard` and `Shutdown::detach`.
     [[nodiscard]] std::stop_token stop_token() const noexcept { return stop_->get_token(); }
@@ -40,10 +43,10 @@ public:
     [[nodiscard]] bool stop_requested() const noexcept { return stop_->stop_requested(); }
 
     /// Unique among live workers, and the lowest that was free when this one started.
-    [[nodiscard]] std::size_t worker_index() const noexcept { return worker_->index; }
+    [[nodiscard]] std::size_t worker_index() const noexcept { return index_; }
 
     /// Has this worker's `PerWorker` state destroyed after this item, and made afresh for the next.
-    void renew_state() const noexcept { worker_->renew_state = true; }
+    void renew_state() const noexcept { *renew_state_ = true; }
 
 private:
     friend detail::SendCalls<Context, T>;
@@ -55,6 +58,8 @@ private:
 
     detail::Entrance<T>* queue_;
     detail::Worker* worker_;
+    std::size_t index_;
+    bool* renew_state_;
     const std::stop_source* stop_;
 };
 

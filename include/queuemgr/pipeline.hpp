@@ -1,11 +1,11 @@
 #pragma once
 
-#include <queuemgr/detail/lazy_range.hpp>
 #include <queuemgr/detail/pipeline/chain.hpp>
 #include <queuemgr/detail/pipeline/pipeline_mapping.hpp>
 #include <queuemgr/detail/pipeline/pipeline_state.hpp>
 #include <queuemgr/detail/pool/owner.hpp>
 #include <queuemgr/detail/range_items.hpp>
+#include <queuemgr/detail/receive_calls.hpp>
 #include <queuemgr/detail/send_calls.hpp>
 #include <queuemgr/stage.hpp>
 #include <queuemgr/stage_item.hpp>
@@ -24,10 +24,12 @@ namespace queuemgr {
 /// A chain of queues, each with its own elastic pool, that turns `In`s into `Out`s. A full stage makes the
 /// stage before it wait, and so in the end the sender. An item that fails skips the later stages.
 ///
-/// It keeps the promises of a `QueueMgr`, with the workers of all stages as its own. `send`, `try_send` and
-/// `send_for` are inherited; their `SendOptions` apply at the first stage.
+/// It keeps the promises of a `QueueMgr`, with the workers of all stages as its own. It inherits the same
+/// calls to send and to receive. `SendOptions` apply at the first stage, and the window of `map` is by
+/// default `default_stage_capacity`.
 template <class In, class Out = void>
-class Pipeline : public detail::SendCalls<Pipeline<In, Out>, In> {
+class Pipeline : public detail::SendCalls<Pipeline<In, Out>, In>,
+                 public detail::ReceiveCalls<Pipeline<In, Out>, In, Result<StageItem, Out>> {
     using State = detail::PipelineState<In, Out>;
 
 public:
@@ -56,45 +58,13 @@ public:
     /// accepted.
     template <detail::RangeOf<In> Range = std::initializer_list<In>>
     std::size_t send_all(Range&& range) {
-        return send_each<Range>(range, nullptr);
+        return send_range<Range>(range, nullptr);
     }
 
     /// The same, with options for each item.
     template <detail::RangeOf<In> Range = std::initializer_list<In>>
     std::size_t send_all(Range&& range, const SendOptions& options) {
-        return send_each<Range>(range, &options);
-    }
-
-    /// Waits for the next result. Empty once the pipeline is closed and nothing is left.
-    [[nodiscard]] std::optional<Result> receive() { return receive_by(detail::never); }
-
-    /// The next result, if there is one now.
-    [[nodiscard]] std::optional<Result> try_receive() { return receive_by(detail::at_once); }
-
-    /// The next result, if there is one within `time`.
-    [[nodiscard]] std::optional<Result> receive_for(Duration time) {
-        return receive_by(detail::deadline_in(time.get()));
-    }
-
-    /// An input range of results, which ends once the pipeline is closed and nothing is left.
-    [[nodiscard]] auto results() { return received(false); }
-
-    /// An input range of results, which ends once nothing waits or runs in any stage.
-    [[nodiscard]] auto collect() { return received(true); }
-
-    /// A lazy input range with the results of each element of `input`, in order. At most `window` elements
-    /// are in flight, by default `default_stage_capacity`. Leaving the loop early cancels the items that
-    /// wait, and waits for the others to come through.
-    template <detail::RangeOf<In> Range>
-    [[nodiscard]] auto map(Range&& input, Count window = {}) {
-        require_results();
-        using Mapping = detail::PipelineMapping<In, Out, Range>;
-        struct Next {
-            std::unique_ptr<Mapping> mapping;
-            void operator()(std::optional<Result>& result) const { mapping->next(result); }
-        };
-        return detail::LazyRange<Result, Next>(
-            Next{std::make_unique<Mapping>(*state_, std::forward<Range>(input), window)});
+        return send_range<Range>(range, &options);
     }
 
     /// Waits until nothing waits or runs in any stage. On a one-way pipeline without `OnError` it then
@@ -128,15 +98,7 @@ public:
 
 private:
     friend detail::SendCalls<Pipeline, In>;
-
-    struct Receiver {
-        State* state;
-        bool until_idle;
-
-        void operator()(std::optional<Result>& result) const {
-            state->receive(result, detail::never, until_idle);
-        }
-    };
+    friend detail::ReceiveCalls<Pipeline, In, Result>;
 
     static constexpr void require_results() noexcept {
         static_assert(
@@ -145,29 +107,23 @@ private:
             "receive. Return a value, or use wait() and OnError");
     }
 
-    [[nodiscard]] std::optional<Result> receive_by(detail::TimePoint deadline) {
+    void receive_into(std::optional<Result>& result, detail::TimePoint deadline, bool until_idle) {
         require_results();
-        std::optional<Result> result;
-        state_->receive(result, deadline, false);
-        return result;
-    }
-
-    [[nodiscard]] auto received(bool until_idle) {
-        require_results();
-        return detail::LazyRange<Result, Receiver>(Receiver{&*state_, until_idle});
+        state_->receive(result, deadline, until_idle);
     }
 
     template <class Range>
-    std::size_t send_each(Range& range, const SendOptions* options) {
+    [[nodiscard]] auto start_mapping(Range&& input, Count window) {
+        require_results();
+        return std::make_unique<detail::PipelineMapping<In, Out, Range>>(*state_, std::forward<Range>(input),
+                                                                         window);
+    }
+
+    template <class Range>
+    std::size_t send_range(Range& range, const SendOptions* options) {
         const auto send_one = [&](In& item) { return offer_item(item, options, detail::never); };
-        std::size_t sent = 0;
-        for (auto position = std::ranges::begin(range); position != std::ranges::end(range); ++position) {
-            if (detail::with_item<In, Range>(position, send_one) != SendStatus::accepted) {
-                detail::raise(Closed(sent));
-            }
-            ++sent;
-        }
-        return sent;
+        return detail::send_each<In, Range>(
+            range, send_one, [](auto& /*position*/, std::size_t /*sent*/) { return std::size_t{0}; });
     }
 
     [[nodiscard]] SendStatus offer_item(In& item, const SendOptions* options,

@@ -2,11 +2,11 @@
 
 #include <queuemgr/balance/on_demand.hpp>
 #include <queuemgr/container/fifo.hpp>
-#include <queuemgr/detail/lazy_range.hpp>
 #include <queuemgr/detail/pool/owner.hpp>
 #include <queuemgr/detail/queue/assembly.hpp>
 #include <queuemgr/detail/queue/mapping.hpp>
 #include <queuemgr/detail/queue/send_all.hpp>
+#include <queuemgr/detail/receive_calls.hpp>
 #include <queuemgr/detail/send_calls.hpp>
 #include <queuemgr/exec/round_trip.hpp>
 #include <queuemgr/options.hpp>
@@ -31,10 +31,15 @@ namespace queuemgr {
 /// happens before `receive` or `wait` returns. The destructor finishes all accepted work, so declare a queue
 /// after the members that it uses; no other outside call may overlap it.
 ///
-/// `send`, `try_send` and `send_for` are inherited.
+/// It inherits `send`, `try_send` and `send_for`; and `receive`, `try_receive`, `receive_for`, `results`,
+/// `collect` and `map`, whose window is by default 256, or twice `max_threads` if that is more, but within
+/// `max_outstanding`.
 template <class T, class Container = Fifo, class Threads = JThreads, class Balancer = OnDemand,
           class Exec = RoundTrip<T>>
-class QueueMgr : public detail::SendCalls<QueueMgr<T, Container, Threads, Balancer, Exec>, T> {
+class QueueMgr : public detail::SendCalls<QueueMgr<T, Container, Threads, Balancer, Exec>, T>,
+                 public detail::ReceiveCalls<
+                     QueueMgr<T, Container, Threads, Balancer, Exec>, T,
+                     typename detail::Assembly<T, Container, Threads, Balancer, Exec>::Setup::Result> {
     using Assembly = detail::Assembly<T, Container, Threads, Balancer, Exec>;
     using Setup = typename Assembly::Setup;
     using State = typename Assembly::State;
@@ -84,38 +89,6 @@ public:
     template <detail::RangeOf<T> Range = std::initializer_list<T>>
     std::size_t send_all(Range&& range, const SendOptions& options) {
         return detail::send_all<Range>(state_->intake(), range, &options);
-    }
-
-    /// Waits for the next result. Empty once the queue is closed and nothing is left.
-    [[nodiscard]] std::optional<Result> receive() { return receive_by(detail::never); }
-
-    /// The next result, if there is one now.
-    [[nodiscard]] std::optional<Result> try_receive() { return receive_by(detail::at_once); }
-
-    /// The next result, if there is one within `time`.
-    [[nodiscard]] std::optional<Result> receive_for(Duration time) {
-        return receive_by(detail::deadline_in(time.get()));
-    }
-
-    /// An input range of results, which ends once the queue is closed and nothing is left.
-    [[nodiscard]] auto results() { return detail::LazyRange<Result, Receiver>(Receiver{&*state_, false}); }
-
-    /// An input range of results, which ends once nothing waits or runs.
-    [[nodiscard]] auto collect() { return detail::LazyRange<Result, Receiver>(Receiver{&*state_, true}); }
-
-    /// A lazy input range with the result of each element of `input`, in order. At most `window` are in
-    /// flight: by default 256, or twice `max_threads` if that is more, but within `max_outstanding`. Leaving
-    /// the loop early cancels the items that wait, and waits for those that run.
-    template <detail::RangeOf<T> Range>
-    [[nodiscard]] auto map(Range&& input, Count window = {}) {
-        require_results();
-        using Mapping = detail::Mapping<Setup, Range>;
-        struct Next {
-            std::unique_ptr<Mapping> mapping;
-            void operator()(std::optional<Result>& result) const { mapping->next(result); }
-        };
-        return detail::LazyRange<Result, Next>(
-            Next{std::make_unique<Mapping>(*state_, std::forward<Range>(input), window)});
     }
 
     /// Waits until nothing waits or runs; the queue stays usable. On a one-way queue without `OnError` it
@@ -177,15 +150,7 @@ public:
 
 private:
     friend detail::SendCalls<QueueMgr, T>;
-
-    struct Receiver {
-        State* state;
-        bool until_idle;
-
-        void operator()(std::optional<Result>& result) const {
-            receive_into(*state, result, detail::never, until_idle);
-        }
-    };
+    friend detail::ReceiveCalls<QueueMgr, T, Result>;
 
     static constexpr void require_results() noexcept {
         static_assert(Setup::two_way,
@@ -193,18 +158,18 @@ private:
                       "to receive. Return a value, or use wait() and OnError");
     }
 
-    static void receive_into([[maybe_unused]] State& state, [[maybe_unused]] std::optional<Result>& result,
-                             [[maybe_unused]] detail::TimePoint deadline, [[maybe_unused]] bool until_idle) {
+    void receive_into([[maybe_unused]] std::optional<Result>& result,
+                      [[maybe_unused]] detail::TimePoint deadline, [[maybe_unused]] bool until_idle) {
         require_results();
         if constexpr (Setup::two_way) {
-            state.receive(result, deadline, until_idle);
+            state_->receive(result, deadline, until_idle);
         }
     }
 
-    [[nodiscard]] std::optional<Result> receive_by(detail::TimePoint deadline) {
-        std::optional<Result> result;
-        receive_into(*state_, result, deadline, false);
-        return result;
+    template <class Range>
+    [[nodiscard]] auto start_mapping(Range&& input, Count window) {
+        require_results();
+        return std::make_unique<detail::Mapping<Setup, Range>>(*state_, std::forward<Range>(input), window);
     }
 
     [[nodiscard]] SendStatus offer_item(T& item, const SendOptions* options,

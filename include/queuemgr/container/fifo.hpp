@@ -18,7 +18,7 @@ struct Fifo {
         [[nodiscard, gnu::always_inline, gnu::flatten]] std::optional<E>
         try_pop(const Taker& taker) noexcept {
             const auto head_lock = detail::in_turns(*this);
-            if (taker.paused || !this->can_pop()) {
+            if (taker.paused || !this->can_pop()) [[unlikely]] {
                 return std::nullopt;
             }
             return this->pop();

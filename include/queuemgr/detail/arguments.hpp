@@ -4,6 +4,7 @@
 
 #include <queuemgr/balance/concept.hpp>
 #include <queuemgr/balance/on_demand.hpp>
+#include <queuemgr/detail/hook_checks.hpp>
 #include <queuemgr/thread/concept.hpp>
 #include <queuemgr/thread/jthreads.hpp>
 
@@ -46,7 +47,7 @@ struct CheckedThreads {
 };
 
 template <class Policy>
-struct CheckedBalancer {
+struct CheckedBalancer : BalancerHookChecks<Policy> {
     static_assert(LoadBalancePolicy<Policy>,
                   "queuemgr: a balancer needs `int load_balance(const qm::Load&)`");
     using Type = std::conditional_t<LoadBalancePolicy<Policy>, Policy, OnDemand>;

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/held.hpp>
+#include <queuemgr/errors.hpp>
+#include <queuemgr/options.hpp>
 
 #include <concepts>
+#include <cstddef>
 #include <memory>
 #include <ranges>
 #include <type_traits>
@@ -40,6 +44,21 @@ decltype(auto) with_item(std::ranges::iterator_t<Range>& position, Use use) {
                       "queuemgr: these items cannot be copied; pass std::move(container)");
         return use(const_cast<T&>(*position));
     }
+}
+
+/// Sends the elements in order with `send_one(item)`, and returns how many. After each, `send_more(position,
+/// sent)` may send some that follow: it moves `position` to the last of them, and returns how many.
+template <class T, class Range, class SendOne, class SendMore>
+std::size_t send_each(Range& range, SendOne send_one, SendMore send_more) {
+    std::size_t sent = 0;
+    for (auto position = std::ranges::begin(range); position != std::ranges::end(range); ++position) {
+        if (with_item<T, Range>(position, send_one) != SendStatus::accepted) {
+            raise(Closed(sent));
+        }
+        ++sent;
+        sent += send_more(position, sent);
+    }
+    return sent;
 }
 
 } // namespace queuemgr::detail

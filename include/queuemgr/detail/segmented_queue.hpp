@@ -75,8 +75,10 @@ public:
 
     [[nodiscard]] E take(std::size_t index) noexcept {
         E entry{bodies_.take(index), {}};
-        if (Side* const terms = side(); terms != nullptr && (*terms)[index]) [[unlikely]] {
-            entry.terms = std::exchange((*terms)[index], {});
+        if (Side* const terms = side()) [[unlikely]] {
+            if ((*terms)[index]) {
+                entry.terms = std::exchange((*terms)[index], {});
+            }
         }
         return entry;
     }

@@ -1,20 +1,12 @@
 #pragma once
 
+#include <queuemgr/detail/stop_watcher.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
 #include <cstdint>
-#include <memory>
-#include <stop_token>
 #include <utility>
 
 namespace queuemgr::detail {
-
-/// An item's stop token. A derived class adds the callback that tells the queue.
-struct StopWatch {
-    explicit StopWatch(std::stop_token watched) noexcept : token(std::move(watched)) {}
-    virtual ~StopWatch() = default;
-    std::stop_token token;
-};
 
 /// What few items have. It is packed into three words, one of which tells whether there is anything at all,
 /// since each entry in a plain container carries it. Destroy it unlocked: that waits for a stop callback.
@@ -34,7 +26,7 @@ public:
 
     [[nodiscard]] bool stop_requested() const noexcept { return stop_ && stop_->token.stop_requested(); }
 
-    void watch(std::unique_ptr<StopWatch> stop) noexcept {
+    void watch(StopWatcher::Hold stop) noexcept {
         stop_ = std::move(stop);
         ticket_ |= present;
     }
@@ -68,7 +60,7 @@ private:
 
     std::uint64_t ticket_ = 0; ///< The flags, and the place or sequence number.
     TimePoint deadline_ = never;
-    std::unique_ptr<StopWatch> stop_;
+    StopWatcher::Hold stop_;
 };
 
 } // namespace queuemgr::detail

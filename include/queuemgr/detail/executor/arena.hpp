@@ -4,7 +4,7 @@
 #include <queuemgr/detail/platform/prefetch.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/sync/turn_lock.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -93,7 +93,7 @@ public:
         if constexpr (size > chunk_size / 8 || alignof(T) > line) {
             return Block::alone(sizeof(T), alignof(T), owner());
         } else {
-            const SpinGuard guard(lock_);
+            const auto guard = in_turns(lock_);
             if (left_ < size) [[unlikely]] {
                 refill(owner());
             }
@@ -130,7 +130,7 @@ private:
         holds_ = holds;
     }
 
-    SpinLock lock_; ///< Guards the rest.
+    TurnLock lock_; ///< Guards the rest.
     Chunk* chunk_ = nullptr;
     std::byte* next_ = nullptr;
     std::size_t left_ = 0;

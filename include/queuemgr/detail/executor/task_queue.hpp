@@ -51,7 +51,7 @@ struct Posted {
 /// Sends a task, and waits for room if need be. If that throws, the task is withdrawn.
 inline void send_task(TaskQueue& queue, Worker* sender, Task& task, const SendOptions* options) {
     const AtExit unless_accepted([&] { task.withdraw(); });
-    if (queue.intake().send_as(sender, task, options) != SendStatus::accepted) [[unlikely]] {
+    if (queue.intake().send_from(sender, task, options, never) != SendStatus::accepted) [[unlikely]] {
         refuse_task();
     }
 }

@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/pipeline/window.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
-#include <queuemgr/detail/queue/results.hpp>
+#include <queuemgr/detail/queue/unseen_failures.hpp>
 #include <queuemgr/detail/segmented_queue.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 

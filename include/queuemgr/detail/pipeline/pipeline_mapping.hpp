@@ -3,7 +3,7 @@
 #include <queuemgr/detail/feed.hpp>
 #include <queuemgr/detail/pipeline/pipeline_state.hpp>
 #include <queuemgr/detail/pipeline/window.hpp>
-#include <queuemgr/detail/queue/results.hpp>
+#include <queuemgr/detail/queue/unseen_failures.hpp>
 
 #include <cstddef>
 #include <memory>

@@ -34,7 +34,7 @@ public:
 
     [[gnu::flatten]] SendStatus offer(Item& item, const SendOptions* options, TimePoint deadline,
                                       Ticket<Result>& ticket) override {
-        return queue_->intake().send_marked(item, options, deadline, [&ticket](StampFor<Link>& link) {
+        return queue_->intake().send_from(nullptr, item, options, deadline, [&ticket](StampFor<Link>& link) {
             if (ticket.window != nullptr) {
                 ticket.slot = &ticket.window->append();
             }

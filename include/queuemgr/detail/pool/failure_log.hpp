@@ -19,7 +19,7 @@ public:
 
     void report_uncollected() noexcept {
         if (const std::exception_ptr error = take_first()) {
-            reporter_.report_now("a failure was never collected", 1, error);
+            reporter_.report_uncollected(1, error);
         }
     }
 

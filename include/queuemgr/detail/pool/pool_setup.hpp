@@ -3,7 +3,6 @@
 #include <queuemgr/balance/concept.hpp>
 #include <queuemgr/detail/arguments.hpp>
 #include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/hook_checks.hpp>
 #include <queuemgr/detail/platform/thread_origin.hpp>
 #include <queuemgr/detail/platform/usable_cpus.hpp>
 #include <queuemgr/detail/pool/roster.hpp>
@@ -50,7 +49,7 @@ public:
     explicit PoolPolicies(const std::string& pool_name, Args&&... args)
         : threads_(pick<Threads>(std::forward<Args>(args)...)),
           balancer_(pick<Balancer>(std::forward<Args>(args)...)) { // NOLINT(*-use-after-move): picked once
-        check_balancer_hooks<Balancer>();
+
         name = pool_name;
     }
 

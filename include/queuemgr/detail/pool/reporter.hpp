@@ -34,9 +34,9 @@ public:
         }
     }
 
-    /// Outside the rate limit: for reports made once.
-    void report_now(const char* what, std::uint64_t count, const std::exception_ptr& error) const noexcept {
-        with_message(error, [&](const char* message) { print(what, count, message); });
+    /// Outside the rate limit, since it is made once, as their keeper ends.
+    void report_uncollected(std::uint64_t count, const std::exception_ptr& first) const noexcept {
+        report_now("a failure was never collected", count, first);
     }
 
     /// Calls a user's hook whose failure changes nothing but is worth a report. Returns whether it succeeded.
@@ -58,6 +58,10 @@ public:
     }
 
 private:
+    void report_now(const char* what, std::uint64_t count, const std::exception_ptr& error) const noexcept {
+        with_message(error, [&](const char* message) { print(what, count, message); });
+    }
+
     [[nodiscard]] bool may_speak() noexcept {
         constexpr std::chrono::seconds interval(1);
         constexpr int burst = 5;

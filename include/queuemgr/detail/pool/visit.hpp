@@ -27,10 +27,11 @@ public:
     ~Visit() { slot_ = outer_; }
 
     /// This thread's innermost visit to `pool`, or null.
-    [[nodiscard]] static const Visit* find(const PoolSetup& setup, const void* pool) noexcept {
+    [[nodiscard, gnu::always_inline]] static const Visit* find(const PoolSetup& setup,
+                                                               const void* pool) noexcept {
         // Usually this is the pool's own slot, and then a worker finds itself without a call.
         if (const auto* const last = static_cast<const Visit*>(seam::per_thread<void*>());
-            last != nullptr && last->pool_ == pool) {
+            last != nullptr && last->pool_ == pool) [[likely]] {
             return last;
         }
         return find_from(static_cast<const Visit*>(setup.thread_slot()), pool);

@@ -72,9 +72,7 @@ protected:
         accepted.add();
         if (const std::exception_ptr error = attempt(put)) [[unlikely]] {
             accepted.set(accepted.get() - 1);
-            // That move may throw as well, but the item has no other way back.
-            engine_.reporter().insist("an item could not go back to its sender",
-                                      [&] { give_back(item, entry); });
+            give_back(item, entry);
             std::rethrow_exception(error);
         }
     }
@@ -94,12 +92,15 @@ protected:
     bool ordered_;
 
 private:
-    static void give_back(Item& item, Entry& entry) {
+    /// This move may throw as well, but the item has no other way back.
+    void give_back(Item& item, Entry& entry) noexcept {
+        constexpr const char* failed = "an item could not go back to its sender";
         if constexpr (std::is_move_assignable_v<Item>) {
-            item = std::move(entry.item());
-        } else if constexpr (std::is_nothrow_move_constructible_v<Item>) {
+            engine_.reporter().insist(failed, [&] { item = std::move(entry.item()); });
+        } else {
             std::destroy_at(std::addressof(item));
-            std::construct_at(std::addressof(item), std::move(entry.item()));
+            engine_.reporter().insist(
+                failed, [&] { std::construct_at(std::addressof(item), std::move(entry.item())); });
         }
     }
 

@@ -74,9 +74,7 @@ private:
         this->renew_if_asked(local.state, worker);
         worker.running.set(0);
         worker.finished.add(settled);
-        if (worker.sequence.get() != 0) {
-            this->outlet_.sequencer().leave(worker);
-        }
+        this->leave_order(worker);
     }
 
     /// Returns how many entries are settled.

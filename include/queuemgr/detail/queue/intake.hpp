@@ -36,17 +36,31 @@ public:
         return send_from(&sender, item, options, deadline);
     }
 
-    /// For a layer that sends data along with the item: `mark(stamps)` runs locked, as the item is accepted.
-    template <class Mark>
-    [[nodiscard]] SendStatus send_marked(Item& item, const SendOptions* options, TimePoint deadline,
-                                         const Mark& mark) {
-        return send_from(nullptr, item, options, deadline, mark);
-    }
-
-    /// As `send`, for a caller that has already looked up its seat, which may be null.
-    [[nodiscard, gnu::always_inline]] SendStatus send_as(Worker* sender, Item& item,
-                                                         const SendOptions* options) {
-        return send_from(sender, item, options, never);
+    /// `sender` is the caller's seat, or null. For a layer that sends data along with the item,
+    /// `mark(stamps)` runs locked, as the item is accepted.
+    template <class Mark = NoMark>
+    [[nodiscard, gnu::always_inline]] SendStatus send_from([[maybe_unused]] Worker* sender, Item& item,
+                                                           const SendOptions* options, TimePoint deadline,
+                                                           const Mark& mark = {}) {
+        if (options == nullptr && !ordered_) [[likely]] {
+            if constexpr (Store<Setup>::has_lanes) {
+                if (sender != nullptr &&
+                    (push_to_lane(*sender, item) || admit_to_lane(*sender, item, deadline))) {
+                    return SendStatus::accepted;
+                }
+            }
+            Inbox<Setup>& inbox = inbox_; // Or each atomic step would have it loaded again.
+            inbox.lock_in_turns();
+            if (inbox.admission().passes() > 0) [[likely]] {
+                if (std::exception_ptr error = attempt([&] { push(inbox, item, mark); })) [[unlikely]] {
+                    unlock_after(error);
+                }
+                inbox.unlock_and_announce(1);
+                return SendStatus::accepted;
+            }
+            inbox.unlock();
+        }
+        return send_with_care(item, options, deadline, nullptr, mark);
     }
 
     /// For an item that is not worth another's place: it neither waits for room nor overflows.
@@ -96,31 +110,6 @@ private:
     using Base::setup_;
     using Base::unlock_after;
     using Base::wrap;
-
-    template <class Mark = NoMark>
-    [[nodiscard, gnu::always_inline]] SendStatus send_from([[maybe_unused]] Worker* sender, Item& item,
-                                                           const SendOptions* options, TimePoint deadline,
-                                                           const Mark& mark = {}) {
-        if (options == nullptr && !ordered_) [[likely]] {
-            if constexpr (Store<Setup>::has_lanes) {
-                if (sender != nullptr &&
-                    (push_to_lane(*sender, item) || admit_to_lane(*sender, item, deadline))) {
-                    return SendStatus::accepted;
-                }
-            }
-            Inbox<Setup>& inbox = inbox_; // Or each atomic step would have it loaded again.
-            inbox.lock_in_turns();
-            if (inbox.admission().passes() > 0) [[likely]] {
-                if (std::exception_ptr error = attempt([&] { push(inbox, item, mark); })) [[unlikely]] {
-                    unlock_after(error);
-                }
-                inbox.unlock_and_announce(1);
-                return SendStatus::accepted;
-            }
-            inbox.unlock();
-        }
-        return send_with_care(item, options, deadline, nullptr, mark);
-    }
 
     /// Needs the inbox's lock, and a pass.
     template <class Mark = NoMark>

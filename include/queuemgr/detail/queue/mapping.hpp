@@ -4,6 +4,7 @@
 #include <queuemgr/detail/feed.hpp>
 #include <queuemgr/detail/queue/place.hpp>
 #include <queuemgr/detail/queue/queue_state.hpp>
+#include <queuemgr/detail/queue/unseen_failures.hpp>
 
 #include <algorithm>
 #include <cstddef>

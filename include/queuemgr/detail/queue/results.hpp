@@ -2,45 +2,18 @@
 
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/selection.hpp>
+#include <queuemgr/detail/queue/unseen_failures.hpp>
 #include <queuemgr/detail/segmented_queue.hpp>
 #include <queuemgr/detail/sync/turn_lock.hpp>
-#include <queuemgr/outcome.hpp>
 
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
 namespace queuemgr::detail {
-
-/// Keeps count of failures that were thrown away unseen, and reports them when its scope ends.
-class UnseenFailures {
-public:
-    explicit UnseenFailures(Reporter& reporter) noexcept : reporter_(reporter) {}
-    UnseenFailures(const UnseenFailures&) = delete;
-    UnseenFailures& operator=(const UnseenFailures&) = delete;
-
-    ~UnseenFailures() {
-        if (count_ > 0) {
-            reporter_.report_now("a failure was never collected", count_, first_);
-        }
-    }
-
-    template <class Result>
-    void add(const Result& result) noexcept {
-        if (!result.ok() && result.outcome() != Outcome::cancelled && count_++ == 0) {
-            first_ = result.error();
-        }
-    }
-
-private:
-    Reporter& reporter_;
-    std::uint64_t count_ = 0;
-    std::exception_ptr first_;
-};
 
 /// The results that wait to be received. It synchronises itself.
 template <class Result>

@@ -30,7 +30,7 @@ public:
     /// Returns false if there was nothing to take.
     [[nodiscard, gnu::always_inline]] bool run_next(Worker& worker, Local& local) noexcept {
         std::optional<Entry> entry = this->inbox_.take(worker, local.held);
-        if (!entry) {
+        if (!entry) [[unlikely]] {
             return false;
         }
         run(entry, worker, local);
@@ -41,8 +41,9 @@ public:
     [[gnu::always_inline]] void run(std::optional<Entry>& entry, Worker& worker, Local& local) noexcept {
         worker.running.add();
         this->engine_.begin_item(worker);
+        const bool has_terms = static_cast<bool>(entry->terms);
         const bool settled = !this->start(*entry, worker) || process(*entry, worker, local);
-        const bool ordered = !Setup::one_way && entry->terms.sequence() != 0;
+
         if constexpr (Store<Setup>::tracks_running) {
             if (settled) {
                 let_go(local);
@@ -53,9 +54,9 @@ public:
         this->renew_if_asked(local.state, worker);
         worker.running.set(worker.running.get() - 1);
         worker.finished.add(settled ? 1 : 0);
-        if (ordered) [[unlikely]] {
+        if (has_terms) [[unlikely]] {
             let_go(local);
-            this->outlet_.sequencer().leave(worker);
+            this->leave_order(worker);
         }
     }
 

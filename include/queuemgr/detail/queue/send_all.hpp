@@ -1,9 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/queue/intake.hpp>
 #include <queuemgr/detail/range_items.hpp>
-#include <queuemgr/errors.hpp>
 #include <queuemgr/options.hpp>
 
 #include <concepts>
@@ -23,19 +21,17 @@ std::size_t send_all(Intake<Setup>& intake, Range& range, const SendOptions* opt
                              (yields_movable<Range, Item> || std::is_trivially_copy_constructible_v<Item>);
     const auto send_one = [&](Item& item) { return intake.send(item, options, never); };
 
-    std::size_t sent = 0;
-    for (auto position = std::ranges::begin(range); position != std::ranges::end(range); ++position) {
-        if (with_item<Item, Range>(position, send_one) != SendStatus::accepted) {
-            raise(Closed(sent));
-        }
-        ++sent;
+    const auto send_run = [&]([[maybe_unused]] auto& position,
+                              [[maybe_unused]] std::size_t sent) -> std::size_t {
         if constexpr (in_runs) {
             using Element = std::conditional_t<yields_movable<Range, Item>, Item&, Item>;
             const auto left = static_cast<std::size_t>(std::ranges::size(range)) - sent;
-            sent += options == nullptr ? intake.send_run(left, [&]() -> Element { return *++position; }) : 0;
+            return options == nullptr ? intake.send_run(left, [&]() -> Element { return *++position; }) : 0;
+        } else {
+            return 0;
         }
-    }
-    return sent;
+    };
+    return send_each<Item, Range>(range, send_one, send_run);
 }
 
 } // namespace queuemgr::detail

@@ -69,7 +69,18 @@ protected:
         return true;
     }
 
-    [[nodiscard]] Context<Item> context_for(Worker& worker) noexcept { return {entrance_, worker, stop_}; }
+    /// After a worker's entries, if any had terms.
+    void leave_order([[maybe_unused]] Worker& worker) noexcept {
+        if constexpr (!Setup::one_way) {
+            if (worker.sequence.get() != 0) {
+                outlet_.sequencer().leave(worker);
+            }
+        }
+    }
+
+    [[nodiscard]] Context<Item> context_for(Worker& worker) noexcept {
+        return {entrance_, worker, worker.index, worker.renew_state, stop_};
+    }
 
     static void renew_if_asked([[maybe_unused]] ExecState& state, [[maybe_unused]] Worker& worker) noexcept {
         if constexpr (HasWorkerState<typename Setup::Exec>) {

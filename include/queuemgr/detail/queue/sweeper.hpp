@@ -6,17 +6,15 @@
 #include <queuemgr/detail/queue/ledger.hpp>
 #include <queuemgr/detail/queue/outlet.hpp>
 #include <queuemgr/detail/queue/selection.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/stop_watcher.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <exception>
-#include <memory>
 #include <mutex>
 #include <optional>
-#include <stop_token>
 #include <utility>
 #include <vector>
 
@@ -37,18 +35,13 @@ template <class Time>
 
 /// Whatever happens to a waiting item other than being taken: it comes due, expires or is cancelled.
 template <class Setup>
-class Sweeper {
+class Sweeper final : public StopWatcher {
 public:
     using Entry = typename Setup::Entry;
     using Item = typename Setup::Item;
 
     Sweeper(Engine& engine, Inbox<Setup>& inbox, Ledger& ledger, Outlet<Setup>& outlet) noexcept
         : engine_(engine), inbox_(inbox), ledger_(ledger), outlet_(outlet) {}
-
-    /// Makes a stop request start a sweep. Call it unlocked.
-    [[nodiscard]] std::unique_ptr<StopWatch> watch(const std::stop_token& token) {
-        return std::unique_ptr<StopWatch>(new Watch(token, *this));
-    }
 
     /// Lets an entry with terms wait, from `due` on. Returns how many entries went into the store. Needs the
     /// inbox's lock. If it throws, `entry` is untouched.
@@ -143,21 +136,11 @@ public:
     }
 
 private:
-    struct Watch final : StopWatch {
-        struct OnStop {
-            Sweeper* sweeper;
-            void operator()() const noexcept {
-                sweeper->inbox_.lock();
-                sweeper->sweep_by(at_once);
-                sweeper->inbox_.unlock_and_announce(0);
-            }
-        };
-
-        Watch(const std::stop_token& watched, Sweeper& sweeper) noexcept
-            : StopWatch(watched), callback(watched, OnStop{&sweeper}) {}
-
-        seam::StopCallback<OnStop> callback;
-    };
+    void on_stop() noexcept override {
+        inbox_.lock();
+        sweep_by(at_once);
+        inbox_.unlock_and_announce(0);
+    }
 
     template <class Settle>
     void finish(Entry&& entry, Settle settle) noexcept {

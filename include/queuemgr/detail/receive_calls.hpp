@@ -1,0 +1,73 @@
+#pragma once
+
+#include <queuemgr/detail/lazy_range.hpp>
+#include <queuemgr/detail/range_items.hpp>
+#include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/units.hpp>
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace queuemgr::detail {
+
+/// The ways to get results, written once for everything that has a `receive_into(result, deadline,
+/// until_idle)` and a `start_mapping(input, window)`.
+template <class Self, class T, class Result>
+class ReceiveCalls {
+public:
+    /// Waits for the next result. Empty once the queue is closed and nothing is left.
+    [[nodiscard]] std::optional<Result> receive() { return receive_by(never); }
+
+    /// The next result, if there is one now.
+    [[nodiscard]] std::optional<Result> try_receive() { return receive_by(at_once); }
+
+    /// The next result, if there is one within `time`.
+    [[nodiscard]] std::optional<Result> receive_for(Duration time) {
+        // Reading the clock costs more than receiving, so it is read only if there is no result.
+        std::optional<Result> result = receive_by(at_once);
+        if (!result) {
+            self().receive_into(result, deadline_in(time.get()), false);
+        }
+        return result;
+    }
+
+    /// An input range of results, which ends once the queue is closed and nothing is left.
+    [[nodiscard]] auto results() { return LazyRange<Result, Receiver>(Receiver{&self(), false}); }
+
+    /// An input range of results, which ends once nothing waits or runs.
+    [[nodiscard]] auto collect() { return LazyRange<Result, Receiver>(Receiver{&self(), true}); }
+
+    /// A lazy input range with the results of `input`, in order, and at most `window` elements in flight.
+    /// Leaving the loop early cancels the items that wait, and waits for the others.
+    template <RangeOf<T> Range>
+    [[nodiscard]] auto map(Range&& input, Count window = {}) {
+        auto next = [mapping = self().start_mapping(std::forward<Range>(input), window)](
+                        std::optional<Result>& result) { mapping->next(result); };
+        return LazyRange<Result, decltype(next)>(std::move(next));
+    }
+
+private:
+    friend Self;
+
+    struct Receiver {
+        Self* queue;
+        bool until_idle;
+
+        void operator()(std::optional<Result>& result) const {
+            queue->receive_into(result, never, until_idle);
+        }
+    };
+
+    ReceiveCalls() = default;
+
+    [[nodiscard]] Self& self() noexcept { return static_cast<Self&>(*this); }
+
+    [[nodiscard]] std::optional<Result> receive_by(TimePoint deadline) {
+        std::optional<Result> result;
+        self().receive_into(result, deadline, false);
+        return result;
+    }
+};
+
+} // namespace queuemgr::detail
