@@ -10,7 +10,6 @@
 #include <vector>
 
 using queuemgr::detail::in_turns;
-using queuemgr::detail::Tenant;
 using queuemgr::detail::TurnLock;
 
 TEST_CASE("busy and occasional users of a TurnLock lose no increment", "[lock]") {
@@ -39,17 +38,4 @@ TEST_CASE("busy and occasional users of a TurnLock lose no increment", "[lock]")
         }
     }
     CHECK(total == busy_threads * each + occasional);
-}
-
-TEST_CASE("a lone user gets a lease where the system allows, and others still get the lock", "[lock]") {
-    TurnLock lock;
-    bool leased = false;
-    std::jthread([&] {
-        for (int count = 0; count < 10'000; ++count) {
-            const auto guard = in_turns(lock);
-            leased = Tenant::own() != nullptr && Tenant::own()->inside.load() != nullptr;
-        }
-    }).join();
-    const std::lock_guard guard(lock);
-    CHECK(leased == queuemgr::detail::seam::has_process_fence());
 }

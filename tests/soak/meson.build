@@ -1,4 +1,5 @@
 # Not a test: `./dev soak` builds it optimised, and runs it. It reads its heap's size from glibc.
 if cpp.get_define('__GLIBC__', prefix: '#include <cstdlib>') != ''
-  executable('soak', 'main.cpp', 'flood.cpp', 'scale.cpp', dependencies: support_dep, build_by_default: false)
+  sources = ['main.cpp', 'flood.cpp', 'leases.cpp', 'scale.cpp']
+  executable('soak', sources, dependencies: support_dep, build_by_default: false)
 endif

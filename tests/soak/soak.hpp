@@ -22,3 +22,5 @@ void check_linearity();
 void check_million_delays();
 
 void check_idle_queues();
+
+void check_leases();

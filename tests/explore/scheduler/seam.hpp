@@ -261,6 +261,7 @@ struct Naps {
                      explore::Where where = explore::Where::current()) noexcept {
         explore::spin(time, where);
     }
+    static bool any() noexcept { return false; }
     static void end_all() noexcept {}
 };
 
@@ -274,6 +275,7 @@ inline void process_fence(explore::Where where = explore::Where::current()) noex
 inline constexpr std::uint32_t uses_of_a_busy_thread = 1;
 inline constexpr std::uint32_t uses_to_repay_meeting = 0;
 inline constexpr std::uint32_t uses_to_repay_fence = 2;
+inline constexpr std::chrono::hours slowest_use_for_lease(2);
 inline constexpr std::size_t most_tenants = 3;
 
 template <class T>

@@ -68,7 +68,7 @@ public:
 
     [[gnu::always_inline]] Task(Task&& other) noexcept : TaskBytes(other) {
         other.operations_ = nullptr;
-        if (other.by_hand_ != 0 && operations_ != nullptr) [[unlikely]] {
+        if (by_hand_ != 0 && operations_ != nullptr) [[unlikely]] {
             operations_->relocate(other, *this);
         }
     }

@@ -20,6 +20,8 @@
 
 namespace queuemgr::detail {
 
+class Visit;
+
 /// What a pool is made with and never changes. The thread and balance policies hide behind virtual functions,
 /// which are off the path of an item, so that the engine is compiled once for all queues.
 struct PoolSetup {
@@ -38,7 +40,7 @@ struct PoolSetup {
 
     platform::ThreadOrigin origin;
     /// Under hidden visibility each shared library has its own slot. A pool keeps to its maker's.
-    void*& (*thread_slot)() noexcept = &seam::per_thread<void*>;
+    Visit*& (*thread_slot)() noexcept = &seam::per_thread<Visit*>;
 };
 
 template <ThreadPolicy Threads, LoadBalancePolicy Balancer>

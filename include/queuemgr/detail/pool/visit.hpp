@@ -15,11 +15,7 @@ public:
     enum class Purpose : std::uint8_t { work, callback };
 
     Visit(const PoolSetup& setup, const void* pool, Worker* worker, Purpose purpose = Purpose::work) noexcept
-        : slot_(setup.thread_slot()),
-          outer_(static_cast<Visit*>(slot_)),
-          pool_(pool),
-          worker_(worker),
-          purpose_(purpose) {
+        : slot_(setup.thread_slot()), outer_(slot_), pool_(pool), worker_(worker), purpose_(purpose) {
         slot_ = this;
     }
     Visit(const Visit&) = delete;
@@ -30,11 +26,11 @@ public:
     [[nodiscard, gnu::always_inline]] static const Visit* find(const PoolSetup& setup,
                                                                const void* pool) noexcept {
         // Usually this is the pool's own slot, and then a worker finds itself without a call.
-        if (const auto* const last = static_cast<const Visit*>(seam::per_thread<void*>());
-            last != nullptr && last->pool_ == pool) [[likely]] {
+        if (const Visit* const last = seam::per_thread<Visit*>(); last != nullptr && last->pool_ == pool)
+            [[likely]] {
             return last;
         }
-        return find_from(static_cast<const Visit*>(setup.thread_slot()), pool);
+        return find_from(setup.thread_slot(), pool);
     }
 
     /// How many callbacks of `pool` this thread is in.
@@ -58,7 +54,7 @@ private:
         return visit;
     }
 
-    void*& slot_;
+    Visit*& slot_;
     Visit* outer_;
     const void* pool_;
     Worker* worker_;

@@ -190,6 +190,7 @@ public:
             }
             entries.push_back(std::move(*entry));
         }
+        TurnLock::credit(entries.size());
         unlock_and_announce(0);
     }
 

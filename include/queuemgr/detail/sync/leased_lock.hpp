@@ -4,12 +4,14 @@
 #include <queuemgr/detail/sync/seam.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/tenant.hpp>
+#include <queuemgr/detail/sync/time.hpp>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace queuemgr::detail {
 
@@ -64,7 +66,7 @@ public:
 
         // A lease that did not repay its end puts the next one off. So fences are always far apart.
         const std::uint32_t cost = met ? seam::uses_to_repay_meeting : seam::uses_to_repay_fence;
-        const bool repaid = uses() - uses_before_lease_ >= cost;
+        const bool repaid = uses() - uses_at_last_look_ >= cost;
         penalty_ = repaid ? penalty_ / 4 : std::min(4 * penalty_ + cost, seam::uses_to_repay_fence);
         uses_until_lease_ = repaid ? 0 : penalty_;
         return true;
@@ -88,9 +90,16 @@ public:
 private:
     static constexpr std::memory_order relaxed = std::memory_order_relaxed;
 
+    /// In slow use a lease would save nothing that matters, and its end would still delay someone.
+    [[nodiscard]] bool in_quick_use() noexcept {
+        const TimePoint time = now();
+        const std::uint32_t count = uses() - std::exchange(uses_at_last_look_, uses());
+        return time - std::exchange(last_look_, time) <= count * seam::slowest_use_for_lease;
+    }
+
     [[nodiscard, gnu::noinline]] bool lease() noexcept {
-        uses_until_lease_ = seam::uses_to_repay_fence;
-        if (!seam::has_process_fence() || tenants_ != &Tenant::table()) {
+        uses_until_lease_ = seam::uses_to_repay_meeting;
+        if (!seam::has_process_fence() || tenants_ != &Tenant::table() || !in_quick_use()) {
             return false;
         }
         if (Tenant::own() == nullptr) {
@@ -98,30 +107,30 @@ private:
         }
         Tenant* const own = Tenant::own();
         if (own == nullptr || own->inside.load(relaxed) != nullptr) {
+            uses_until_lease_ = seam::uses_to_repay_fence;
             return false;
         }
         own->inside.store(this, std::memory_order_release);
         held_ = &own->inside;
-        uses_before_lease_ = uses();
         tenant_.store(own, std::memory_order_release);
         return true;
     }
 
     // Read before each exchange, so they keep out of the cache line that the exchange must own.
     seam::Atomic<Tenant*> tenant_{nullptr}; ///< Set under the lock, and cleared by the heir.
-    const Tenant::Table* tenants_ =
-        &Tenant::table(); ///< Another library's might be unloaded before this lock.
+    /// Only these get a lease: another shared library's table might be unloaded before this lock.
+    const Tenant::Table* tenants_ = &Tenant::table();
     [[maybe_unused]] std::array<std::byte, cache_line - 2 * sizeof(void*)> gap_;
 
     seam::Atomic<const void*> locked_{nullptr}; ///< `this` while locked or leased.
 
     // Written under the lock.
-    seam::Atomic<const void*>* held_ =
-        &locked_;                        ///< What `unlock` clears: `locked_`, or the tenant's `inside`.
-    std::atomic<std::uint32_t> uses_{0}; ///< Only timing depends on it, so it bypasses the seam.
+    seam::Atomic<const void*>* held_ = &locked_; ///< For `unlock`: `locked_`, or `Tenant::inside`.
+    std::atomic<std::uint32_t> uses_{0};         ///< Only timing depends on it, so it bypasses the seam.
     std::uint32_t uses_until_lease_ = seam::uses_to_repay_meeting;
-    std::uint32_t uses_before_lease_ = 0;
+    std::uint32_t uses_at_last_look_ = 0;
     std::uint32_t penalty_ = 0;
+    TimePoint last_look_{};
 };
 
 } // namespace queuemgr::detail

@@ -36,6 +36,7 @@ using platform::process_fence;
 inline constexpr std::uint32_t uses_of_a_busy_thread = 16;
 inline constexpr std::uint32_t uses_to_repay_meeting = 256;
 inline constexpr std::uint32_t uses_to_repay_fence = 16384;
+inline constexpr std::chrono::nanoseconds slowest_use_for_lease(200);
 inline constexpr std::size_t most_tenants = 512;
 
 /// One step of a busy wait.
@@ -50,12 +51,21 @@ class Naps {
 public:
     void take(std::chrono::nanoseconds longest) noexcept {
         std::unique_lock lock(mutex_);
+        ++sleepers_;
         signal_.wait_for(lock, longest);
+        --sleepers_;
     }
 
-    void end_all() noexcept { signal_.notify_all(); }
+    [[nodiscard]] bool any() const noexcept { return sleepers_.load(std::memory_order_relaxed) > 0; }
+
+    void end_all() noexcept {
+        if (any()) {
+            signal_.notify_all();
+        }
+    }
 
 private:
+    std::atomic<unsigned> sleepers_{0};
     std::mutex mutex_;
     std::condition_variable signal_;
 };

@@ -28,7 +28,7 @@ public:
     /// Takes no turn, and counts as no use.
     [[gnu::always_inline]] void lock() noexcept {
         if (!lock_.enter_on_lease() && !lock_.try_lock()) [[unlikely]] {
-            lock_contended(0);
+            lock_contended(0, Wait::yielding);
         }
     }
 
@@ -40,12 +40,22 @@ public:
         lock_.count_use();
     }
 
+    /// Makes the caller's last use count as `items` uses towards its next wait.
+    static void credit(std::size_t items) noexcept {
+        std::uint32_t& run = seam::per_thread<Run>().uses;
+        run = static_cast<std::uint32_t>(std::min<std::size_t>(run + items, long_run));
+    }
+
     [[gnu::always_inline]] void unlock() noexcept { lock_.unlock(); }
 
 private:
     static constexpr std::memory_order relaxed = std::memory_order_relaxed;
     static constexpr Nanoseconds longest_nap = std::chrono::microseconds(50);
     static constexpr std::uint32_t long_run = 1024;
+
+    /// How to lend the CPU to a preempted holder. A yield is cheaper, but may cost a time slice, which an
+    /// occasional sender or receiver cannot afford.
+    enum class Wait : std::uint8_t { yielding, napping };
 
     /// The calling thread's uses of any such lock since it last lost one, up to `long_run`.
     struct Run {
@@ -55,7 +65,8 @@ private:
     [[gnu::noinline]] void lock_without_lease() noexcept {
         std::uint32_t& run = seam::per_thread<Run>().uses;
         if (!lock_.try_lock()) [[unlikely]] {
-            lock_contended(std::exchange(run, 0));
+            lock_contended(run, run < seam::uses_of_a_busy_thread ? Wait::napping : Wait::yielding);
+            run = 0;
         }
         run = std::min(run + 1, long_run);
         if (run < seam::uses_of_a_busy_thread) {
@@ -68,25 +79,24 @@ private:
         }
     }
 
-    [[gnu::noinline]] void lock_contended(std::uint32_t run) noexcept {
+    /// `run` is how many uses have earned the caller a wait, or 0 if it takes no turn.
+    [[gnu::noinline]] void lock_contended(std::uint32_t run, Wait wait) noexcept {
         constexpr std::uint8_t losses_between_looks = 7;
         const Away away;
-        if (begged_.load(relaxed)) {
-            naps_.end_all(); // An heir may be waiting for us to leave.
-        }
+        naps_.end_all(); // An heir may be waiting for us to leave.
         std::uint8_t until_look = until_look_.load(relaxed);
-        if (run > 0 && run < seam::uses_of_a_busy_thread && until_look > 0) {
+        if (run > 0 && wait == Wait::napping && until_look > 0) {
             --until_look;
-        } else if (run > 0 && !await_turn(run)) {
+        } else if (run > 0 && !await_turn(run, wait)) {
             until_look = losses_between_looks;
         }
-        const auto insist_on = [this](auto condition) { insist(condition); };
-        insist([&] { return lock_.inherit(insist_on) || lock_.try_lock(); });
+        const auto insist_on = [&](auto condition) { insist(wait, condition); };
+        insist_on([&] { return lock_.inherit(insist_on) || lock_.try_lock(); });
         until_look_.store(until_look, relaxed);
     }
 
     /// Stays away while the lock is in constant use, up to a turn. Returns whether it was in such use at all.
-    [[nodiscard]] bool await_turn(std::uint32_t run) const noexcept {
+    [[nodiscard]] bool await_turn(std::uint32_t run, Wait wait) const noexcept {
         constexpr Nanoseconds first_look(500);
         constexpr Nanoseconds longest_look = std::chrono::microseconds(8);
         constexpr Nanoseconds gap_if_constant(60);
@@ -100,8 +110,7 @@ private:
         std::uint32_t uses = first_use;
         for (Nanoseconds look = first_look;; look = std::min(2 * look, longest_look)) {
             for (const TimePoint until = time + look; time < until; time = now()) {
-                // A yield may cost a time slice, which only a busy user can afford.
-                look > first_look&& run >= seam::uses_of_a_busy_thread ? seam::yield() : seam::relax();
+                (wait == Wait::yielding && look > first_look) ? seam::yield() : seam::relax();
             }
             const std::uint32_t before = std::exchange(uses, lock_.uses());
             if ((uses - before) * gap_if_constant < look && !lock_.occupied()) {
@@ -114,9 +123,9 @@ private:
     }
 
     /// Tries until it `succeeds`, and soon begs the lock's user to `step_aside`. If that has been preempted,
-    /// perhaps by this thread, it needs a CPU to do so, so then this one naps.
+    /// perhaps by this thread, it needs a CPU to do so.
     template <class Succeeds>
-    void insist(Succeeds succeeds) noexcept {
+    void insist(Wait wait, Succeeds succeeds) noexcept {
         if (retry_briefly(succeeds)) {
             return;
         }
@@ -124,20 +133,22 @@ private:
             begged_.store(true, relaxed);
             return retry_briefly(succeeds);
         };
-        while (!beg()) {
-            naps_.take(longest_nap);
+        // In the end everyone naps, which lets the user run even if its priority is lower.
+        for (unsigned yields = wait == Wait::yielding ? 16 : 0; !beg(); yields -= yields > 0 ? 1 : 0) {
+            yields > 0 ? seam::yield() : naps_.take(longest_nap);
         }
-        begged_.store(false, relaxed);
-        naps_.end_all();
+        begged_.store(naps_.any(), relaxed);
     }
 
     /// Without this, a loser would get the lock from a busy user only by luck.
     [[gnu::noinline]] void step_aside() noexcept {
         unlock();
         naps_.end_all();
-        if (!retry_briefly([this] { return !begged_.load(relaxed); })) {
-            const Away away;
-            naps_.take(longest_nap);
+        const auto served = [this] { return !begged_.load(relaxed); };
+        if (!retry_briefly(served)) {
+            for (const TimePoint end = now() + longest_nap; !served() && now() < end;) {
+                yield_cpu();
+            }
             begged_.store(false, relaxed);
         }
         lock();
