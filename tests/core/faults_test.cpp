@@ -5,6 +5,10 @@
 #include <condition_variable>
 #include <memory>
 
+#ifdef __GLIBC__
+#include <unwind.h>
+#endif
+
 TEST_CASE("An unused queue has no event and no thread, and ten sends give ten of each") {
     std::atomic<int> events = 0;
     TwoWay queue(echo, {.max_threads = 2, .idle_timeout = 1ms, .on_ready = [&] { ++events; }});
@@ -276,3 +280,20 @@ TEST_CASE("An exception, of whatever type, is neither lost nor sticky") {
     CHECK(successes == 19);
     CHECK(queue.stats().failed == 1);
 }
+
+#ifdef __GLIBC__
+
+TEST_CASE("An exception from another language is a failure too") {
+    TwoWay queue([](int item) {
+        static _Unwind_Exception foreign{}; // Its class is not that of C++.
+        _Unwind_RaiseException(&foreign);
+        return item;
+    });
+    queue.send(1);
+    auto result = queue.receive();
+    REQUIRE(result->outcome() == queuemgr::Outcome::failed);
+    CHECK(result->item() == 1);
+    CHECK_THROWS_AS(result->value(), std::bad_exception);
+}
+
+#endif

@@ -123,3 +123,50 @@ TEST_CASE("Any item type: whichever move throws, each item has one outcome") {
     CHECK(sorted(ended) == first(4));
     CHECK(census.empty());
 }
+
+namespace {
+
+struct RefusingContainer {
+    template <class Entry>
+    struct Container : queuemgr::Sequence<>::Container<Entry> {
+        static void push(Entry&& /*entry*/) { throw std::length_error("no room"); }
+    };
+};
+
+/// It cannot be assigned, and its move may throw.
+struct Fixed {
+    explicit Fixed(int number) : value(std::make_unique<int>(number)) {}
+    Fixed(Fixed&& other) noexcept(false) : value(std::move(other.value)) {}
+
+    std::unique_ptr<int> value;
+};
+
+} // namespace
+
+TEST_CASE("Any item type: one that cannot be assigned stays with its sender if the push fails") {
+    queuemgr::Queue<Fixed, void, RefusingContainer> queue([](Fixed& /*item*/) {});
+    Fixed item(7);
+    CHECK_THROWS_AS(queue.send(std::move(item)), std::length_error);
+    REQUIRE(item.value != nullptr); // NOLINT(bugprone-use-after-move): a refused item is not moved
+    CHECK(*item.value == 7);
+}
+
+TEMPLATE_TEST_CASE("Any item type: over-aligned, in the nodes of a container", "",
+                   queuemgr::Sequence<std::list>, queuemgr::Priority<>) {
+    struct alignas(256) Wide {
+        bool operator<(const Wide& other) const {
+            *misaligned += reinterpret_cast<std::uintptr_t>(&other) % alignof(Wide) != 0 ? 1 : 0;
+            return number < other.number;
+        }
+        int number;
+        int* misaligned;
+    };
+    int misaligned = 0;
+    queuemgr::Queue<Wide, void, TestType> queue([](Wide& /*item*/) {});
+    queue.pause();
+    for (const int number : first(200)) {
+        queue.send(Wide{number, &misaligned});
+    }
+    CHECK(queue.cancel_if([](const Wide& item) { return !(item < item); }).size() == 200);
+    CHECK(misaligned == 0);
+}

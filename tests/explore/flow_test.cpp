@@ -289,6 +289,22 @@ TEST_CASE("a stop request races with the send, and cancels a waiting item", "[fl
     });
 }
 
+TEST_CASE("a send shares the watch on a token while its last item ends", "[flow]") {
+    check({.patience = 20ms}, [] {
+        Audit audit;
+        std::stop_source stop;
+        const qm::SendOptions options{.stop_token = stop.get_token()};
+        TwoWay queue(audit.work(), {.max_threads = 1});
+        audit.send(queue, 0, options);
+        point();
+        queue.pause();
+        audit.send(queue, 1, options);
+        stop.request_stop();
+        audit.receive_all(queue.collect());
+        require(audit.count(Outcome::cancelled) >= 1, "the waiting item is cancelled");
+    });
+}
+
 TEST_CASE("a stop request races with the take and the destructor", "[flow]") {
     check([] {
         Audit audit;

@@ -40,6 +40,46 @@ TEMPLATE_TEST_CASE("after a quick item, three run together", "[waking]", OneWay,
     });
 }
 
+TEMPLATE_TEST_CASE("a lone item that is left to an awake worker holds back no other", "[waking]", OneWay,
+                   Locked) {
+    check([] {
+        Audit audit;
+        Latch meeting(2);
+        TestType queue(audit.work_together(meeting, 1), {.max_threads = 2});
+        audit.send(queue, 0);
+        queue.wait();
+        audit.send_each(queue, 1, 2);
+        meeting.wait();
+    });
+}
+
+/// Holds up the second worker before it looks for an item.
+struct SlowStart {
+    struct Stamp {};
+    const Latch* gate;
+
+    void worker_started(std::size_t worker) const {
+        if (worker == 1) {
+            gate->wait();
+        }
+    }
+};
+
+TEST_CASE("a worker that is slow to start keeps no item from a parked one", "[waking]") {
+    check([] {
+        Audit audit;
+        Latch gate;
+        Latch first_two;
+        auto queue = qm::make_queue<Item>(audit.work_after(first_two), {.max_threads = 2}, SlowStart{&gate});
+        audit.send_each(queue, 0, 2);
+        first_two.arrive();
+        settle();
+        audit.send(queue, 2);
+        queue.wait();
+        gate.arrive();
+    });
+}
+
 TEST_CASE("a burst arrives as two workers run dry", "[waking]") {
     check([] {
         Audit audit;

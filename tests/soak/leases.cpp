@@ -1,4 +1,4 @@
-// A missing fence shows only in optimised code on real CPUs, where a store can be seen late.
+// Leases end at full speed on real CPUs, where a store can be seen late, as it cannot in the explorer.
 
 #include "soak.hpp"
 

@@ -20,6 +20,12 @@ template <class Error>
 #endif
 }
 
+/// The exception in hand. One from another language cannot be held, and must not pass for a success.
+[[nodiscard, gnu::noinline]] inline std::exception_ptr caught() noexcept {
+    const std::exception_ptr error = std::current_exception();
+    return error ? error : std::make_exception_ptr(std::bad_exception());
+}
+
 /// Calls `action` and returns what it threw, or null. A noexcept action runs with no handler above it.
 template <class Action>
 [[nodiscard, gnu::always_inline]] inline std::exception_ptr attempt(Action&& action) noexcept {
@@ -28,7 +34,7 @@ template <class Action>
         try {
             std::forward<Action>(action)();
         } catch (...) {
-            return std::current_exception();
+            return caught();
         }
     } else
 #endif

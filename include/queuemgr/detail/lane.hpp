@@ -14,8 +14,8 @@ namespace queuemgr::detail {
 
 /// One worker's deque: a ring under a lock of its own. All but `size` and `next_turn` need that lock.
 ///
-/// A lock-free deque would cost its owner the same one atomic exchange per pop, but could neither hold values
-/// of any type nor give up one from the middle.
+/// A lock-free deque would be no quicker for its owner, who has the lock on a lease, and could neither hold
+/// values of any type nor give up one from the middle.
 template <class Value>
 class alignas(cache_line) Lane {
 public:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/intrusive_list.hpp>
+
 #include <algorithm>
 #include <cstddef>
 #include <memory>
@@ -8,18 +10,23 @@
 
 namespace queuemgr::detail {
 
-/// Memory for the nodes of one container, under that container's lock. They are made on one thread and freed on
-/// another, which is the slow case of a general allocator. A burst's memory goes back with its last node.
+/// Memory for the nodes of one container, under that container's lock. They are made on one thread and freed
+/// on another, which is the slow case of a general allocator. A chunk goes back with its last node.
 class NodePool {
 public:
     NodePool() = default;
     NodePool(const NodePool&) = delete;
     NodePool& operator=(const NodePool&) = delete;
-    ~NodePool() { free_chunks(); }
+
+    ~NodePool() {
+        while (Chunk* const chunk = open_.pop_front()) {
+            ::operator delete(chunk);
+        }
+    }
 
     /// It serves one shape of node: the first that it is asked about.
     [[nodiscard]] bool serves(std::size_t size, std::size_t alignment) noexcept {
-        if (size_ == 0 && size >= sizeof(Link) && alignment >= alignof(Link)) [[unlikely]] {
+        if (size_ == 0 && alignment >= alignof(void*)) [[unlikely]] {
             size_ = size;
             alignment_ = alignment;
         }
@@ -27,54 +34,65 @@ public:
     }
 
     [[nodiscard]] void* allocate() {
-        if (free_ == nullptr) [[unlikely]] {
+        if (open_.empty()) [[unlikely]] {
             grow();
         }
-        ++used_;
-        return std::exchange(free_, free_->next);
+        Chunk& chunk = *open_.front();
+        FreeNode* const node = std::exchange(chunk.free, chunk.free->next);
+        ++chunk.used;
+        if (chunk.free == nullptr) [[unlikely]] {
+            open_.remove(chunk);
+        }
+        return node;
     }
 
     void deallocate(void* node) noexcept {
-        free_ = ::new (node) Link{free_};
-        if (--used_ == 0 && bytes_ > most_kept_bytes) [[unlikely]] {
-            free_chunks();
+        Chunk& chunk = **std::launder(home_of(node));
+        if (chunk.free == nullptr) [[unlikely]] {
+            open_.push_back(chunk);
+        }
+        chunk.free = ::new (node) FreeNode{chunk.free};
+        // The only open chunk stays, or a container that is often empty would allocate for each node.
+        if (--chunk.used == 0 && open_.front() != open_.back()) [[unlikely]] {
+            open_.remove(chunk);
+            ::operator delete(&chunk);
         }
     }
 
 private:
-    struct Link {
-        Link* next;
+    struct FreeNode {
+        FreeNode* next;
     };
 
-    static constexpr std::size_t largest_chunk = std::size_t{16} * 1024;
-    static constexpr std::size_t most_kept_bytes = 2 * largest_chunk;
+    struct Chunk {
+        FreeNode* free = nullptr;
+        std::size_t used = 0;
+        Links<Chunk> links;
+    };
+
+    /// Each node is followed by the address of its chunk.
+    [[nodiscard]] Chunk** home_of(void* node) const noexcept {
+        return static_cast<Chunk**>(static_cast<void*>(static_cast<std::byte*>(node) + size_));
+    }
 
     [[gnu::noinline]] void grow() {
-        const std::size_t count = std::max<std::size_t>(std::min(bytes_, largest_chunk) / size_, 2);
-        std::size_t room = count * size_ + alignment_;
-        chunks_ = ::new (::operator new(sizeof(Link) + room)) Link{chunks_};
-        bytes_ += room;
-        void* start = chunks_ + 1;
-        auto* const first = static_cast<std::byte*>(std::align(alignment_, count * size_, start, room));
+        constexpr std::size_t chunk_size = 8192;
+        const std::size_t stride = size_ + alignment_;
+        const std::size_t count = std::max<std::size_t>(chunk_size / stride, 4);
+        std::size_t room = count * stride + alignment_;
+        auto* const chunk = ::new (::operator new(sizeof(Chunk) + room)) Chunk;
+        void* start = chunk + 1;
+        auto* const first = static_cast<std::byte*>(std::align(alignment_, count * stride, start, room));
         for (std::size_t index = count; index-- > 0;) {
-            free_ = ::new (first + index * size_) Link{free_};
+            chunk->free = ::new (first + index * stride) FreeNode{chunk->free};
+            std::construct_at(home_of(chunk->free), chunk);
         }
+        open_.push_back(*chunk);
     }
 
-    [[gnu::noinline]] void free_chunks() noexcept {
-        while (chunks_ != nullptr) {
-            ::operator delete(std::exchange(chunks_, chunks_->next));
-        }
-        free_ = nullptr;
-        bytes_ = 0;
-    }
-
-    Link* free_ = nullptr;
-    std::size_t used_ = 0;
+    IntrusiveList<Chunk> open_; ///< The chunks that have a free node.
     std::size_t size_ = 0;
     std::size_t alignment_ = 0;
-    Link* chunks_ = nullptr;
-    std::size_t bytes_ = 0;
 };
 
 /// Gives a standard container its nodes from a `NodePool`, which must outlive it.

@@ -5,7 +5,6 @@
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/units.hpp>
 
-#include <memory>
 #include <optional>
 #include <utility>
 
@@ -42,9 +41,8 @@ public:
     /// Leaving the loop early cancels the items that wait, and waits for the others.
     template <RangeOf<T> Range>
     [[nodiscard]] auto map(Range&& input, Count window = {}) {
-        auto next = [mapping = self().start_mapping(std::forward<Range>(input), window)](
-                        std::optional<Result>& result) { mapping->next(result); };
-        return LazyRange<Result, decltype(next)>(std::move(next));
+        auto mapping = self().start_mapping(std::forward<Range>(input), window);
+        return LazyRange<Result, Mapped<decltype(mapping)>>({std::move(mapping)});
     }
 
 private:
@@ -57,6 +55,14 @@ private:
         void operator()(std::optional<Result>& result) const {
             queue->receive_into(result, never, until_idle);
         }
+    };
+
+    /// Unlike a lambda it can be assigned, which a view needs.
+    template <class Mapping>
+    struct Mapped {
+        Mapping mapping;
+
+        void operator()(std::optional<Result>& result) const { mapping->next(result); }
     };
 
     ReceiveCalls() = default;

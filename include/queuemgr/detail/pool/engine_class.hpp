@@ -209,8 +209,9 @@ private:
     alignas(cache_line) Spinner spinner_;
     Flag spinner_has_duty_; ///< Set under the source's lock, and cleared before the spinner next takes that.
 
-    seam::Atomic<bool> standing_by_{
-        false}; ///< Likewise cleared before its worker next takes the source's lock.
+    seam::Atomic<bool> standing_by_{false}; ///< Likewise cleared before its worker next takes that lock.
+    /// A worker has taken an item, and none has gone to `park` since. Under the source's lock.
+    bool taker_is_awake_ = false;
 
     seam::Atomic<bool> backlog_seen_{false}; ///< A hint that standing by may save a wake-up.
 

@@ -51,7 +51,6 @@ public:
     explicit PoolPolicies(const std::string& pool_name, Args&&... args)
         : threads_(pick<Threads>(std::forward<Args>(args)...)),
           balancer_(pick<Balancer>(std::forward<Args>(args)...)) { // NOLINT(*-use-after-move): picked once
-
         name = pool_name;
     }
 

@@ -7,6 +7,9 @@
 // may start whatever the backlog. The thread for which the bell rings has the duty, and hands it to the
 // worker that it wakes or starts. A worker keeps it until it parks, or has taken an item and called
 // `pass_duty`.
+//
+// While the bell is armed, no item waits unless the balancer wants it so, or it is the only one and a worker
+// with nothing else to do is awake.
 
 #include <queuemgr/detail/pool/engine_class.hpp>
 
@@ -26,6 +29,7 @@ inline void Engine::wake() noexcept {
     worker.has_duty = false;
     {
         const std::lock_guard source_lock(source_);
+        taker_is_awake_ = true;
         if (source_.pending() == 0) {
             source_.bell().arm(1);
             return;
@@ -50,7 +54,7 @@ inline void Engine::dispatch(MutexLock& lock, const std::optional<Sample>& sampl
         load.sample = sample;
         // A worker that is awake and has no item will look before it parks, far sooner than another could
         // wake.
-        const bool about_to_be_taken = load.pending == 1 && load.busy > 0 && source_.has_lone_item();
+        const bool about_to_be_taken = load.pending == 1 && taker_is_awake_ && source_.has_lone_item();
         const bool needs_worker = load.pending > 0 && !covered && !about_to_be_taken;
         to_unpark = needs_worker && !parked_.empty();
         if (sample || (needs_worker && !to_unpark)) {
@@ -140,6 +144,7 @@ inline void Engine::tell_callers_early() noexcept {
 inline bool Engine::park(Worker& worker) noexcept {
     {
         const std::lock_guard source_lock(source_);
+        taker_is_awake_ = false;
         if (source_.pending() > 0) {
             return governor_.surplus(1) == 0;
         }

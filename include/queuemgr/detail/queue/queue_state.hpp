@@ -190,7 +190,11 @@ private:
     std::size_t pending() noexcept override { return inbox_.pending(); }
     Bell& bell() noexcept override { return inbox_.bell(); }
     std::size_t pending_guess() noexcept override { return inbox_.pending_guess(); }
-    bool has_lone_item() noexcept override { return ledger_.unfinished() <= 1; }
+    /// After an item, a worker may still hold its key, or be at work on one that has gone back for a retry.
+    bool has_lone_item() noexcept override {
+        return !Store<Setup>::tracks_running && !Setup::retries && ledger_.unfinished() <= 1;
+    }
+
     bool finished() noexcept override { return ledger_.all_finished(); }
     void on_timer() noexcept override { sweeper_.on_timer(); }
 

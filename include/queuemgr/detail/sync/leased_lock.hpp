@@ -64,7 +64,7 @@ public:
         }
         held_ = &locked_;
 
-        // A lease that did not repay its end puts the next one off. So fences are always far apart.
+        // A lease that did not repay its end puts the next one off. So one lock's fences are far apart.
         const std::uint32_t cost = met ? seam::uses_to_repay_meeting : seam::uses_to_repay_fence;
         const bool repaid = uses() - uses_at_last_look_ >= cost;
         penalty_ = repaid ? penalty_ / 4 : std::min(4 * penalty_ + cost, seam::uses_to_repay_fence);
@@ -90,8 +90,9 @@ public:
 private:
     static constexpr std::memory_order relaxed = std::memory_order_relaxed;
 
-    /// In slow use a lease would save nothing that matters, and its end would still delay someone.
-    [[nodiscard]] bool in_quick_use() noexcept {
+    /// Returns whether use has been quick since the last look. If not, a lease would save nothing that
+    /// matters, and its end would still delay someone.
+    [[nodiscard]] bool look_at_pace() noexcept {
         const TimePoint time = now();
         const std::uint32_t count = uses() - std::exchange(uses_at_last_look_, uses());
         return time - std::exchange(last_look_, time) <= count * seam::slowest_use_for_lease;
@@ -99,7 +100,7 @@ private:
 
     [[nodiscard, gnu::noinline]] bool lease() noexcept {
         uses_until_lease_ = seam::uses_to_repay_meeting;
-        if (!seam::has_process_fence() || tenants_ != &Tenant::table() || !in_quick_use()) {
+        if (!seam::has_process_fence() || !look_at_pace()) {
             return false;
         }
         if (Tenant::own() == nullptr) {
@@ -116,11 +117,9 @@ private:
         return true;
     }
 
-    // Read before each exchange, so they keep out of the cache line that the exchange must own.
+    // Read before each exchange, so it keeps out of the cache line that the exchange must own.
     seam::Atomic<Tenant*> tenant_{nullptr}; ///< Set under the lock, and cleared by the heir.
-    /// Only these get a lease: another shared library's table might be unloaded before this lock.
-    const Tenant::Table* tenants_ = &Tenant::table();
-    [[maybe_unused]] std::array<std::byte, cache_line - 2 * sizeof(void*)> gap_;
+    [[maybe_unused]] std::array<std::byte, cache_line - sizeof(void*)> gap_;
 
     seam::Atomic<const void*> locked_{nullptr}; ///< `this` while locked or leased.
 
@@ -128,7 +127,7 @@ private:
     seam::Atomic<const void*>* held_ = &locked_; ///< For `unlock`: `locked_`, or `Tenant::inside`.
     std::atomic<std::uint32_t> uses_{0};         ///< Only timing depends on it, so it bypasses the seam.
     std::uint32_t uses_until_lease_ = seam::uses_to_repay_meeting;
-    std::uint32_t uses_at_last_look_ = 0;
+    std::uint32_t uses_at_last_look_ = 0; ///< A lease begins with a look.
     std::uint32_t penalty_ = 0;
     TimePoint last_look_{};
 };

@@ -14,17 +14,12 @@ namespace queuemgr::detail {
 /// thread whose thread-local storage has an ended thread's address takes over that one's tenant and leases.
 class alignas(cache_line) Tenant {
 public:
-    using Table = std::array<Tenant, seam::most_tenants>;
-
     /// The calling thread's, or null.
     [[nodiscard, gnu::always_inline]] static Tenant*& own() noexcept { return seam::per_thread<Tenant*>(); }
 
-    /// Under hidden visibility each shared library has its own.
-    [[nodiscard]] static Table& table() noexcept { return seam::per_process<Table>(); }
-
     /// Sets `own()`, unless the table is full.
     static void enrol() noexcept {
-        for (Tenant& tenant : table()) {
+        for (Tenant& tenant : seam::per_process<std::array<Tenant, seam::most_tenants>>()) {
             const void* thread = tenant.thread_.load();
             if (thread == &own() ||
                 (thread == nullptr && tenant.thread_.compare_exchange_strong(thread, &own()))) {

@@ -73,7 +73,7 @@ private:
             return;
         }
         if (begged_.load(relaxed)) [[unlikely]] {
-            step_aside();
+            give_way();
         } else if (lock_.lease_if_due()) [[unlikely]] {
             run = long_run;
         }
@@ -122,7 +122,7 @@ private:
         }
     }
 
-    /// Tries until it `succeeds`, and soon begs the lock's user to `step_aside`. If that has been preempted,
+    /// Tries until it `succeeds`, and soon begs the lock's user to `give_way`. If that has been preempted,
     /// perhaps by this thread, it needs a CPU to do so.
     template <class Succeeds>
     void insist(Wait wait, Succeeds succeeds) noexcept {
@@ -141,7 +141,7 @@ private:
     }
 
     /// Without this, a loser would get the lock from a busy user only by luck.
-    [[gnu::noinline]] void step_aside() noexcept {
+    [[gnu::noinline]] void give_way() noexcept {
         unlock();
         naps_.end_all();
         const auto served = [this] { return !begged_.load(relaxed); };
@@ -158,7 +158,7 @@ private:
     [[maybe_unused]] std::array<std::byte, cache_line - sizeof(seam::Naps) % cache_line> gap_;
     [[no_unique_address]] LeasedLock lock_;
     // Only timing depends on these, so they bypass the seam.
-    std::atomic<std::uint8_t> until_look_{0}; ///< Losses for which a look would be in vain. Under the lock.
+    std::atomic<std::uint8_t> until_look_{0}; ///< Losses for which a look would be in vain.
     std::atomic<bool> begged_{false};
 };
 
