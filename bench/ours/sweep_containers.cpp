@@ -9,6 +9,7 @@ const Registration registration([] {
     enter("deque", "queuemgr", stream<With<qm::Sequence<std::deque>>::Pool>);
     enter("vector", "queuemgr", stream<With<qm::Sequence<std::vector>>::Pool>);
     enter("lifo", "queuemgr", stream<With<qm::Lifo>::Pool>);
+    enter("stealing", "queuemgr", stream<With<qm::WorkStealing>::Pool>);
     enter("priority-stream", "queuemgr", stream<With<qm::Priority<Scrambled>>::Pool>);
 });
 

@@ -68,6 +68,7 @@ void add_policies() {
     add_variant("deque", "Sequence<std::deque>", "stream");
     add_variant("vector", "Sequence<std::vector>", "stream");
     add_variant("lifo", "Lifo", "stream");
+    add_variant("stealing", "WorkStealing, sent to from outside", "stream");
     add_row({"priority", "Priority", "priority-stream", {}, twice});
     add_row({"keyed", "Keyed, 1000 keys", "keyed-stream", {.keys = 1000}, twice});
     add_variant("fixed", "Fixed", "stream");

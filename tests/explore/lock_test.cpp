@@ -68,16 +68,13 @@ TEST_CASE("a tenant of two locks takes one inside the other", "[lock]") {
     check(leased, [] {
         Guarded outer;
         Guarded inner;
-        const auto use_both = [&] {
-            inner.use(2);
-            for (int time = 0; time < 2; ++time) {
-                const auto guard = in_turns(outer.lock);
-                inner.use(1);
-                outer.enter();
-            }
-        };
-        const Task other(use_both);
-        use_both();
+        const Task other([&] { (choose(2) == 0 ? outer : inner).use(1); });
+        inner.use(2);
+        for (int time = 0; time < 3; ++time) {
+            const auto guard = in_turns(outer.lock);
+            inner.use(1);
+            outer.enter();
+        }
     });
 }
 

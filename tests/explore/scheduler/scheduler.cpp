@@ -41,6 +41,14 @@ struct Actor {
     bool ended = false;
     Words words{};
     int spins = 0; // Since its last step that was not a load.
+    std::atomic<const void*>* late_target = nullptr;
+    const void* late_value = nullptr;
+
+    void finish_late_store() noexcept {
+        if (late_target != nullptr) {
+            std::exchange(late_target, nullptr)->store(late_value, std::memory_order_release);
+        }
+    }
 };
 
 /// The state of one run. It has no fiber of its own: whoever reaches a step chooses who goes next.
@@ -306,6 +314,35 @@ void spin(Time time, Where where) {
     }
     running->now += time;
     take({.name = "spin", .where = where, .kind = Kind::spin});
+}
+
+void begin_late_store(std::atomic<const void*>& target, const void* value) {
+    if (choose(2) == 0) {
+        target.store(value, std::memory_order_release);
+        return;
+    }
+    const Unobserved unobserved;
+    running->current->late_target = &target;
+    running->current->late_value = value;
+}
+
+bool is_own_late_store(const void* target) noexcept {
+    const Unobserved unobserved;
+    return running != nullptr && running->current->late_target == target;
+}
+
+void finish_late_store() noexcept {
+    const Unobserved unobserved;
+    if (running != nullptr) {
+        running->current->finish_late_store();
+    }
+}
+
+void finish_all_late_stores() noexcept {
+    const Unobserved unobserved;
+    for (Actor* const actor : running->live) {
+        actor->finish_late_store();
+    }
 }
 
 int start_thread(Owner owner, std::unique_ptr<Job> job) {

@@ -20,7 +20,8 @@
 
 namespace explore {
 
-/// Every load sees the latest store. The memory orders matter only to ThreadSanitizer.
+/// Every load sees the latest store, except one from `store_late`. The memory orders matter only to
+/// ThreadSanitizer.
 template <class T>
 class Atomic : Primitive {
     using Order = std::memory_order;
@@ -32,6 +33,9 @@ public:
 
     T load(Order order = strongest, Where where = Where::current()) const noexcept {
         take({.name = "load", .where = where, .object = this, .kind = Step::Kind::load});
+        if (is_own_late_store(&value_)) {
+            finish_late_store();
+        }
         return value_.load(order);
     }
     void store(T value, Order order = strongest, Where where = Where::current()) noexcept {
@@ -58,12 +62,19 @@ public:
         return compare_exchange_strong(expected, value, orders...);
     }
 
+    /// As in a store buffer, the value may stay unseen until this thread next writes, or reads it back.
+    void store_late(T value, Where where) noexcept {
+        step("store, which may be late", where);
+        begin_late_store(value_, value);
+    }
+
     /// The value, without a step.
     [[nodiscard]] T peek() const noexcept { return value_.load(std::memory_order_relaxed); }
 
 private:
     void step(const char* name, Where where) const noexcept {
         take({.name = name, .where = where, .object = this});
+        finish_late_store();
     }
 
     std::atomic<T> value_{};
@@ -267,9 +278,14 @@ struct Naps {
 
 inline bool has_process_fence() noexcept { return explore::leases_allowed(); }
 
-/// Every load sees the latest store anyway.
+inline void store_unfenced(Atomic<const void*>& target, const void* value,
+                           explore::Where where = explore::Where::current()) noexcept {
+    target.store_late(value, where);
+}
+
 inline void process_fence(explore::Where where = explore::Where::current()) noexcept {
     explore::take({.name = "process_fence", .where = where});
+    explore::finish_all_late_stores();
 }
 
 inline constexpr std::uint32_t uses_of_a_busy_thread = 1;

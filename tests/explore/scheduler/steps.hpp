@@ -2,6 +2,7 @@
 
 // What the seam's types ask of the scheduler. Outside a run, a step returns at once.
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -62,6 +63,12 @@ void take_when(Step step, const Condition& condition) {
 
 /// One step of a busy wait, which takes `time`.
 void spin(Time time, Where where);
+
+// A thread's store buffer, which holds one store. The scheduler chooses whether a store goes through it.
+void begin_late_store(std::atomic<const void*>& target, const void* value);
+[[nodiscard]] bool is_own_late_store(const void* target) noexcept;
+void finish_late_store() noexcept;
+void finish_all_late_stores() noexcept;
 
 /// Ends the run. Its threads are abandoned where they stand.
 [[noreturn]] void fail(std::string_view reason);

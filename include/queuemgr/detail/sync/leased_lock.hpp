@@ -30,8 +30,7 @@ public:
             [[unlikely]] {
             return false;
         }
-        own->inside.store(this, std::memory_order_release);
-        std::atomic_signal_fence(std::memory_order_seq_cst); // Pairs with `process_fence`.
+        seam::store_unfenced(own->inside, this);
         if (tenant_.load(relaxed) == own) [[likely]] {
             return true;
         }

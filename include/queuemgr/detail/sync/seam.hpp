@@ -32,6 +32,12 @@ using StopCallback = std::stop_callback<Callback>;
 [[nodiscard]] inline bool has_process_fence() noexcept { return platform::has_process_fence; }
 using platform::process_fence;
 
+/// A release store that later loads may overtake, as others see it, unless they call `process_fence`.
+[[gnu::always_inline]] inline void store_unfenced(Atomic<const void*>& target, const void* value) noexcept {
+    target.store(value, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
 // These decide when a lock is leased. A test lowers them, so that small programs meet leases too.
 inline constexpr std::uint32_t uses_of_a_busy_thread = 16;
 inline constexpr std::uint32_t uses_to_repay_meeting = 256;
