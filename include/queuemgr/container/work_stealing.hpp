@@ -37,7 +37,7 @@ struct WorkStealing {
 
     public:
         /// Adds to the shared queue.
-        void push(E&& entry) { shared_.push(std::move(entry)); }
+        [[gnu::always_inline]] void push(E&& entry) { shared_.push(std::move(entry)); }
 
         /// The lane of a worker, made on first use. It outlives the worker, and stays open to thieves.
         [[nodiscard]] Lane& lane(std::size_t worker) {

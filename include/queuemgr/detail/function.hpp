@@ -83,6 +83,17 @@ void refuse_null([[maybe_unused]] const Callable& callable,
     }
 }
 
+/// A lambda on the path of an item. Clang's `flatten` reaches only one call deep, so it would be left a call.
+template <class Action>
+struct Inlined {
+    Action action;
+
+    [[gnu::always_inline, gnu::flatten]] void operator()() { action(); }
+};
+
+template <class Action>
+Inlined(Action) -> Inlined<Action>;
+
 /// Runs an action when its scope ends.
 template <class Action>
 class AtExit {

@@ -66,14 +66,14 @@ public:
     SplitSlots& operator=(const SplitSlots&) = delete;
     ~SplitSlots() { const std::unique_ptr<Side> owned(side()); }
 
-    void put(std::size_t index, E&& entry) noexcept {
+    [[gnu::always_inline]] void put(std::size_t index, E&& entry) noexcept {
         bodies_.put(index, std::move(entry.body));
         if (entry.terms) {
             (*side())[index] = std::move(entry.terms);
         }
     }
 
-    [[nodiscard]] E take(std::size_t index) noexcept {
+    [[nodiscard, gnu::always_inline]] E take(std::size_t index) noexcept {
         E entry{bodies_.take(index), {}};
         if (Side* const terms = side()) [[unlikely]] {
             if ((*terms)[index]) {
@@ -94,7 +94,7 @@ public:
     }
 
     void prepare(const E& entry) {
-        if (entry.terms && side() == nullptr) {
+        if (entry.terms && side() == nullptr) [[unlikely]] {
             side_.store(std::make_unique<Side>().release(), std::memory_order_release);
         }
     }
@@ -136,7 +136,7 @@ public:
     }
 
     /// Needs the tail lock. If it throws, `value` is untouched.
-    void push(Value&& value) {
+    [[gnu::always_inline]] void push(Value&& value) {
         if (pushed_ == tail_end_) [[unlikely]] {
             grow();
         }
@@ -160,7 +160,7 @@ public:
     [[nodiscard]] bool can_pop() noexcept { return head_.get() < known_tail_ || reread_tail(); }
 
     /// Needs the head lock, and a value.
-    [[nodiscard]] Value pop() noexcept {
+    [[nodiscard, gnu::always_inline]] Value pop() noexcept {
         const std::uint64_t head = head_.get();
         if (head == head_end_) [[unlikely]] {
             enter_next_segment();

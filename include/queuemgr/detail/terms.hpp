@@ -59,8 +59,8 @@ private:
     static constexpr std::uint64_t flags = place_alignment - 1;
 
     std::uint64_t ticket_ = 0; ///< The flags, and the place or sequence number.
+    StopWatcher::Hold stop_;   ///< Between the two, or Clang would move them in one load, which stalls.
     TimePoint deadline_ = never;
-    StopWatcher::Hold stop_;
 };
 
 } // namespace queuemgr::detail

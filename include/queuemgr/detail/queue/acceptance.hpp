@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/held.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/inbox.hpp>
@@ -68,9 +69,9 @@ protected:
 
     /// Counts an entry in, and has `put` store it. If that throws, the item goes back to its sender.
     template <class Put>
-    void accept(Counter& accepted, Item& item, Entry& entry, Put put) {
+    [[gnu::always_inline]] void accept(Counter& accepted, Item& item, Entry& entry, Put put) {
         accepted.add();
-        if (const std::exception_ptr error = attempt(put)) [[unlikely]] {
+        if (const std::exception_ptr error = attempt(Inlined{put})) [[unlikely]] {
             accepted.set(accepted.get() - 1);
             give_back(item, entry);
             std::rethrow_exception(error);

@@ -162,7 +162,7 @@ private:
 
     /// Needs the inbox's lock.
     template <class Put>
-    void accept_parcel(Item& item, Parcel& parcel, Put put) {
+    [[gnu::always_inline]] void accept_parcel(Item& item, Parcel& parcel, Put put) {
         Entry entry = wrap(item, parcel.mark);
         const bool in_order = ordered_ && parcel.terms.place() == nullptr;
         if (in_order) {

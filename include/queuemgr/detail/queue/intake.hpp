@@ -52,7 +52,8 @@ public:
             Inbox<Setup>& inbox = inbox_; // Or each atomic step would have it loaded again.
             inbox.lock_in_turns();
             if (inbox.admission().passes() > 0) [[likely]] {
-                if (std::exception_ptr error = attempt([&] { push(inbox, item, mark); })) [[unlikely]] {
+                if (std::exception_ptr error = attempt(Inlined{[&] { push(inbox, item, mark); }}))
+                    [[unlikely]] {
                     unlock_after(error);
                 }
                 inbox.unlock_and_announce(1);

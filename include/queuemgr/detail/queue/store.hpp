@@ -46,13 +46,13 @@ public:
         }
     }
 
-    void push(Entry&& entry) {
+    [[gnu::always_inline, gnu::flatten]] void push(Entry&& entry) {
         container_.push(std::move(entry));
         count(1);
     }
 
     /// Needs a ready entry. Empty if the container throws.
-    [[nodiscard]] std::optional<Entry> pop() noexcept {
+    [[nodiscard, gnu::always_inline, gnu::flatten]] std::optional<Entry> pop() noexcept {
         return remove([this] { return container_.pop(); });
     }
 
