@@ -6,7 +6,9 @@
 #include <queuemgr/outcome.hpp>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
+#include <cstring>
 #include <exception>
 #include <memory>
 #include <new>
@@ -17,7 +19,7 @@ namespace queuemgr::detail {
 
 class Task;
 
-/// A task's data, which a move copies in one piece.
+/// A task's data, which a move copies as bytes.
 class TaskBytes {
 protected:
     static constexpr std::size_t room = 40;
@@ -29,11 +31,25 @@ protected:
         void (*miss)(Join*, Outcome, std::exception_ptr) noexcept;
     };
 
-    const Operations* operations_ = nullptr; ///< Null if the task is empty.
-    Join* join_ = nullptr;
-    alignas(void*) std::array<std::byte, room> storage_{};
-    int priority_ = 0;
-    int by_hand_ = 0; ///< Not zero if copying the bytes does not move the callable.
+    /// A task has often just been written, word by word, and a wider load would wait for those stores to
+    /// finish.
+    /// The fences keep the compiler from merging the copies.
+    template <std::size_t... Index>
+    [[gnu::always_inline]] void copy_words(const TaskBytes& from,
+                                           std::index_sequence<Index...> /*words*/) noexcept {
+        constexpr std::size_t word = sizeof(void*);
+        auto* const target = reinterpret_cast<std::byte*>(this);
+        const auto* const source = reinterpret_cast<const std::byte*>(&from);
+        ((std::memcpy(target + Index * word, source + Index * word, word),
+          std::atomic_signal_fence(std::memory_order_seq_cst)),
+         ...);
+    }
+
+    const Operations* operations_; ///< Null if the task is empty.
+    Join* join_;
+    alignas(void*) std::array<std::byte, room> storage_;
+    int priority_;
+    int by_hand_; ///< Not zero if copying the bytes does not move the callable.
 };
 
 /// A callable on its way through an executor, in one cache line. It is move-only, and tells its join how it
@@ -49,11 +65,11 @@ public:
     static constexpr bool fits =
         sizeof(F) <= room && alignof(F) <= alignof(void*) && std::is_nothrow_move_constructible_v<F>;
 
-    Task() noexcept = default;
+    Task() noexcept : TaskBytes() {}
 
     /// `allocate(std::type_identity<F>)` gives a `Block`, and is called only if the callable does not fit.
     template <class Role, class Callable, class Allocate>
-    Task(Role /*role*/, Join* join, Callable&& callable, [[maybe_unused]] Allocate allocate) {
+    Task(Role /*role*/, Join* join, Callable&& callable, [[maybe_unused]] Allocate allocate) : TaskBytes() {
         join_ = join;
         using F = std::decay_t<Callable>;
         if constexpr (fits<F>) {
@@ -66,7 +82,8 @@ public:
         operations_ = &operations_for<Role, F>;
     }
 
-    [[gnu::always_inline]] Task(Task&& other) noexcept : TaskBytes(other) {
+    [[gnu::always_inline]] Task(Task&& other) noexcept {
+        copy_words(other, std::make_index_sequence<sizeof(TaskBytes) / sizeof(void*)>());
         other.operations_ = nullptr;
         if (by_hand_ != 0 && operations_ != nullptr) [[unlikely]] {
             operations_->relocate(other, *this);
