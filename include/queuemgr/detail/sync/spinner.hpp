@@ -36,12 +36,13 @@ public:
     /// Returns whether `available()`, a count or a bool, became more than zero within some 50 microseconds.
     template <class Available>
     [[nodiscard]] bool poll(Available available) noexcept {
-        for (unsigned count = 0; handovers_ == 0 && count < busy_polls; ++count) {
-            if (static_cast<bool>(available())) {
+        if (handovers_ == 0 || busy_polls_.due()) {
+            const bool found = poll_busily(available);
+            busy_polls_.learn(found);
+            if (found) {
                 habit_.learn(true);
                 return true;
             }
-            seam::relax();
         }
         // The thread that we wait for may need this very CPU.
         const TimePoint start = now();
@@ -80,11 +81,22 @@ public:
     }
 
 private:
-    static constexpr unsigned busy_polls = 64;
     /// Longer than a wake-up, or two threads that wait for each other would never both start to poll.
     static constexpr Nanoseconds patience = std::chrono::microseconds(50);
     static constexpr Nanoseconds dense_gap = std::chrono::microseconds(2);
     static constexpr Nanoseconds longest_idle_yield{1500};
+
+    template <class Available>
+    [[nodiscard]] static bool poll_busily(Available& available) noexcept {
+        constexpr unsigned polls = 64;
+        for (unsigned count = 0; count < polls; ++count) {
+            if (static_cast<bool>(available())) {
+                return true;
+            }
+            seam::relax();
+        }
+        return false;
+    }
 
     /// Two threads that yield one CPU to each other stay on it, even if another is idle. A sleep now and then
     /// lets the system place this one afresh.
@@ -99,7 +111,8 @@ private:
     }
 
     seam::Atomic<bool> entered_{false}; ///< Guards the fields below, as a lock would.
-    unsigned handovers_ = 0; ///< Polls in a row that let another thread run; a busy poll would only delay it.
+    unsigned handovers_ = 0;            ///< Polls in a row that let another thread run.
+    Habit busy_polls_; ///< After a handover they only delay that thread, unless it is not the one awaited.
     Habit habit_;
 };
 
