@@ -6,7 +6,10 @@
 
 #include <climits>
 #include <functional>
+#include <list>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <type_traits>
 
 namespace {
@@ -26,6 +29,42 @@ struct MinimalThreads {
     };
 
     static Handle start(qm::WorkerMain main) { return Handle(std::move(main)); }
+};
+
+/// Synchronises itself with one mutex, and has one lane for all workers.
+struct MinimalLanes {
+    template <class Entry>
+    class Container {
+    public:
+        void push(Entry&& entry) {
+            const std::lock_guard guard(*this);
+            entries_.push_back(std::move(entry));
+            ++size_;
+        }
+
+        Entry pop() {
+            Entry entry = std::move(entries_.front());
+            entries_.pop_front();
+            --size_;
+            return entry;
+        }
+
+        std::optional<Entry> try_pop(const qm::Taker& taker) noexcept {
+            const std::lock_guard guard(*this);
+            return taker.paused || empty() ? std::nullopt : std::optional(pop());
+        }
+
+        Container& lane(std::size_t /*worker*/) { return *this; }
+        void lock() { mutex_.lock(); }
+        void unlock() { mutex_.unlock(); }
+        [[nodiscard]] bool empty() const { return size_ == 0; }
+        [[nodiscard]] std::size_t size() const { return size_; }
+
+    private:
+        std::recursive_mutex mutex_;
+        std::list<Entry> entries_;
+        std::atomic<std::size_t> size_{0};
+    };
 };
 
 struct MinimalBalancer {
@@ -71,6 +110,20 @@ TEST_CASE("The least policy of each kind makes a working queue") {
         queue;
     queue.send_all(first(3));
     CHECK(values(queue.collect()) == Ints{0, -1, -2});
+}
+
+TEST_CASE("The least container with lanes takes a worker's own sends") {
+    std::atomic<int> leaves = 0;
+    const auto split = [&](int depth, qm::Context<int>& context) {
+        leaves += depth == 0 ? 1 : 0;
+        for (int child = 0; depth > 0 && child < 2; ++child) {
+            context.send(depth - 1);
+        }
+    };
+    auto queue = qm::make_queue<int>(split, {.max_threads = 2}, MinimalLanes());
+    queue.send(8);
+    queue.wait();
+    CHECK(leaves == 256);
 }
 
 TEST_CASE("make_queue takes policy objects with state, in any order") {

@@ -25,6 +25,8 @@ struct Numbers {
     void detached() { orphaned = true; }
 };
 
+static_assert(qm::WorkSource<Numbers> && !qm::WorkSource<int>);
+
 using Pool = qm::ThreadPool<Numbers&>;
 
 int given_back(Pool& pool) {

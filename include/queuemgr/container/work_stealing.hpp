@@ -54,7 +54,7 @@ struct WorkStealing {
                     return pop_fairly(taker, turn);
                 }
                 if (own.size() > 0) {
-                    const auto guard = detail::in_turns(own);
+                    const std::lock_guard guard(own);
                     if (!taker.paused && own.size() > 0) [[likely]] {
                         return own.template pop_newest<E>();
                     }
@@ -75,7 +75,7 @@ struct WorkStealing {
                 return std::nullopt;
             }
             Lane& source = *all[from];
-            from == taker.index ? source.lock_in_turns() : source.lock();
+            from == taker.index ? source.lock() : source.lock_as_visitor();
             const std::lock_guard guard(source, std::adopt_lock);
             const std::size_t count = taker.paused ? 0 : source.size();
             if (count > 0 && from == taker.index && matches(source.at(count - 1).item.get())) [[likely]] {
@@ -127,7 +127,7 @@ struct WorkStealing {
         /// Locks every lane, and keeps new ones from being added.
         void lock() noexcept {
             shared_.lock();
-            std::ranges::for_each(lanes(), &Lane::lock);
+            std::ranges::for_each(lanes(), &Lane::lock_as_visitor);
         }
 
         void unlock() noexcept {
@@ -206,7 +206,8 @@ struct WorkStealing {
             const std::span<Lane* const> all = lanes();
             for (std::size_t step = 0; step < all.size() && !entry; ++step) {
                 if (Lane& victim = *all[(start + step) & (all.size() - 1)]; victim.size() > 0) {
-                    const std::lock_guard guard(victim);
+                    victim.lock_as_visitor();
+                    const std::lock_guard guard(victim, std::adopt_lock);
                     if (!taker.paused && victim.size() > 0) {
                         entry = victim.template pop_at<E>(0);
                     }

@@ -28,9 +28,10 @@ public:
         free_ring();
     }
 
-    void lock() noexcept { lock_.lock(); }
-    /// For the owner.
-    void lock_in_turns() noexcept { lock_.lock_in_turns(); }
+    /// For the owner, once per item.
+    void lock() noexcept { lock_.lock_in_turns(); }
+    /// For anyone else, who should not wait for a turn.
+    void lock_as_visitor() noexcept { lock_.lock(); }
     void unlock() noexcept { lock_.unlock(); }
 
     /// Without the lock it is a guess; for the owner, never too low.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/platform/prefetch.hpp>
+#include <queuemgr/detail/slots.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/habit.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
@@ -9,7 +9,6 @@
 #include <queuemgr/detail/sync/turn_lock.hpp>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <bit>
 #include <chrono>
@@ -20,100 +19,6 @@
 #include <utility>
 
 namespace queuemgr::detail {
-
-/// Storage for `Size` values, which are constructed and destroyed by their user.
-template <class Value, std::size_t Size>
-class PlainSlots {
-public:
-    void put(std::size_t index, Value&& value) noexcept {
-        std::construct_at(address(index), std::move(value));
-    }
-
-    [[nodiscard]] Value take(std::size_t index) noexcept {
-        Value value(std::move(*address(index)));
-        std::destroy_at(address(index));
-        return value;
-    }
-
-    [[gnu::always_inline]] void prefetch_to_put(std::size_t index) const noexcept {
-        platform::prefetch_to_write(&slots_[index]);
-    }
-    [[gnu::always_inline]] void prefetch_to_take(std::size_t index) const noexcept {
-        platform::prefetch_to_read(&slots_[index]);
-    }
-
-    /// Allocates what `put` will need for `value`.
-    static void prepare(const Value& /*value*/) noexcept {}
-
-private:
-    union Slot {
-        Slot() noexcept {}
-        ~Slot() {}
-        Value value;
-    };
-
-    [[nodiscard]] Value* address(std::size_t index) noexcept { return std::addressof(slots_[index].value); }
-
-    std::array<Slot, Size> slots_;
-};
-
-/// The same for entries, whose terms go to a side array that exists only once one of them has had any.
-template <class E, std::size_t Size>
-class SplitSlots {
-public:
-    SplitSlots() = default;
-    SplitSlots(const SplitSlots&) = delete;
-    SplitSlots& operator=(const SplitSlots&) = delete;
-    ~SplitSlots() { const std::unique_ptr<Side> owned(side()); }
-
-    [[gnu::always_inline]] void put(std::size_t index, E&& entry) noexcept {
-        bodies_.put(index, std::move(entry.body));
-        if (entry.terms) {
-            (*side())[index] = std::move(entry.terms);
-        }
-    }
-
-    [[nodiscard, gnu::always_inline]] E take(std::size_t index) noexcept {
-        E entry{bodies_.take(index), {}};
-        if (Side* const terms = side()) [[unlikely]] {
-            if ((*terms)[index]) {
-                entry.terms = std::exchange((*terms)[index], {});
-            }
-        }
-        return entry;
-    }
-
-    [[gnu::always_inline]] void prefetch_to_put(std::size_t index) const noexcept {
-        bodies_.prefetch_to_put(index);
-        prefetch_terms(index);
-    }
-
-    [[gnu::always_inline]] void prefetch_to_take(std::size_t index) const noexcept {
-        bodies_.prefetch_to_take(index);
-        prefetch_terms(index);
-    }
-
-    void prepare(const E& entry) {
-        if (entry.terms && side() == nullptr) [[unlikely]] {
-            side_.store(std::make_unique<Side>().release(), std::memory_order_release);
-        }
-    }
-
-private:
-    using Side = std::array<decltype(E::terms), Size>;
-
-    [[nodiscard]] Side* side() const noexcept { return side_.load(std::memory_order_acquire); }
-
-    /// Taking terms clears them, so both ends write.
-    [[gnu::always_inline]] void prefetch_terms(std::size_t index) const noexcept {
-        if (const Side* const terms = side()) [[unlikely]] {
-            platform::prefetch_to_write(&(*terms)[index]);
-        }
-    }
-
-    seam::Atomic<Side*> side_{nullptr}; ///< Set by a push while earlier slots are being taken.
-    alignas(64) alignas(typename E::Body) PlainSlots<typename E::Body, Size> bodies_;
-};
 
 /// A first-in, first-out queue that stores its values in place, in a chain of segments.
 ///

@@ -123,8 +123,7 @@ private:
     /// The pool takes every lane's lock before it arms the bell, so it sees this item or we see it armed.
     [[nodiscard]] bool push_to_lane(Worker& sender, Item& item) {
         auto& lane = inbox_.store().container().lane(sender.index);
-        lane.lock_in_turns();
-        std::unique_lock lane_lock(lane, std::adopt_lock);
+        std::unique_lock lane_lock(lane);
         if (!inbox_.lanes_open()) {
             return false;
         }
