@@ -72,7 +72,7 @@ private:
 
     /// Each node is followed by the address of its chunk.
     [[nodiscard]] Chunk** home_of(void* node) const noexcept {
-        return static_cast<Chunk**>(static_cast<void*>(static_cast<std::byte*>(node) + size_));
+        return reinterpret_cast<Chunk**>(static_cast<std::byte*>(node) + size_);
     }
 
     [[gnu::noinline]] void grow() {
@@ -109,7 +109,8 @@ struct NodeAllocator {
     }
 
     void deallocate(T* address, std::size_t count) noexcept {
-        is_node(count) ? pool->deallocate(address) : std::allocator<T>().deallocate(address, count);
+        is_node(count) ? pool->deallocate(static_cast<void*>(address))
+                       : std::allocator<T>().deallocate(address, count);
     }
 
     bool operator==(const NodeAllocator&) const = default;

@@ -296,7 +296,8 @@ inline constexpr std::size_t most_tenants = 3;
 
 template <class T>
 T& per_thread() noexcept {
-    static_assert(sizeof(T) <= sizeof(void*) && std::is_trivially_copyable_v<T>);
+    static_assert(std::is_trivially_copyable_v<T>);
+    static_assert(sizeof(T) <= sizeof(void*)); // NOLINT(bugprone-sizeof-expression): it may be a pointer
     static constinit char key = 0;
     return *static_cast<T*>(explore::this_thread_word(&key));
 }

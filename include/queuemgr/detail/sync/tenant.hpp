@@ -20,7 +20,7 @@ public:
     /// Sets `own()`, unless the table is full.
     static void enrol() noexcept {
         for (Tenant& tenant : seam::per_process<std::array<Tenant, seam::most_tenants>>()) {
-            const void* thread = tenant.thread_.load();
+            Tenant** thread = tenant.thread_.load();
             if (thread == &own() ||
                 (thread == nullptr && tenant.thread_.compare_exchange_strong(thread, &own()))) {
                 // This orders us after the ended thread. One that a fork left behind may have been inside.
@@ -44,7 +44,7 @@ public:
     seam::Atomic<const void*> inside{nullptr};
 
 private:
-    seam::Atomic<const void*> thread_{nullptr};
+    seam::Atomic<Tenant**> thread_{nullptr}; ///< The address of its thread's `own()`.
 };
 
 /// Marks a wait, during which the calling thread enters no lock on a lease, so that its leases are cheap to
