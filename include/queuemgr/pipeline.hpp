@@ -29,7 +29,7 @@ namespace queuemgr {
 /// default `default_stage_capacity`.
 template <class In, class Out = void>
 class Pipeline : public detail::SendCalls<Pipeline<In, Out>, In>,
-                 public detail::ReceiveCalls<Pipeline<In, Out>, In, Result<StageItem, Out>> {
+                 public detail::ReceiveCalls<Pipeline<In, Out>, In> {
     using State = detail::PipelineState<In, Out>;
 
 public:
@@ -98,7 +98,7 @@ public:
 
 private:
     friend detail::SendCalls<Pipeline, In>;
-    friend detail::ReceiveCalls<Pipeline, In, Result>;
+    friend detail::ReceiveCalls<Pipeline, In>;
 
     static constexpr void require_results() noexcept {
         static_assert(

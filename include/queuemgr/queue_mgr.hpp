@@ -37,9 +37,7 @@ namespace queuemgr {
 template <class T, class Container = Fifo, class Threads = JThreads, class Balancer = OnDemand,
           class Exec = RoundTrip<T>>
 class QueueMgr : public detail::SendCalls<QueueMgr<T, Container, Threads, Balancer, Exec>, T>,
-                 public detail::ReceiveCalls<
-                     QueueMgr<T, Container, Threads, Balancer, Exec>, T,
-                     typename detail::Assembly<T, Container, Threads, Balancer, Exec>::Setup::Result> {
+                 public detail::ReceiveCalls<QueueMgr<T, Container, Threads, Balancer, Exec>, T> {
     using Assembly = detail::Assembly<T, Container, Threads, Balancer, Exec>;
     using Setup = typename Assembly::Setup;
     using State = typename Assembly::State;
@@ -150,7 +148,7 @@ public:
 
 private:
     friend detail::SendCalls<QueueMgr, T>;
-    friend detail::ReceiveCalls<QueueMgr, T, Result>;
+    friend detail::ReceiveCalls<QueueMgr, T>;
 
     static constexpr void require_results() noexcept {
         static_assert(Setup::two_way,

@@ -47,7 +47,9 @@ struct CheckedThreads {
 };
 
 template <class Policy>
-struct CheckedBalancer : BalancerHookChecks<Policy> {
+struct CheckedBalancer {
+    // Named here for a short error, and a function since Clang adds errors to one in a class.
+    using Hooks = std::integral_constant<void (*)(), &check_balancer_hooks<Policy>>;
     static_assert(LoadBalancePolicy<Policy>,
                   "queuemgr: a balancer needs `int load_balance(const qm::Load&)`");
     using Type = std::conditional_t<LoadBalancePolicy<Policy>, Policy, OnDemand>;

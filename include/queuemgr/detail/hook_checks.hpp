@@ -22,14 +22,14 @@ concept Misfit =
     (std::is_function_v<std::remove_pointer_t<Member>> && !std::is_invocable_v<Member, Args...>);
 
 template <class B>
-struct BalancerHookChecks {
+void check_balancer_hooks() {
     static_assert(
         !requires { requires Misfit<decltype(&B::threshold), B, const Load&>; },
         "queuemgr: a balancer's hook must be `threshold(const qm::Load&)`");
     static_assert(
         !requires { requires Misfit<decltype(&B::min_threads), B, std::size_t>; },
         "queuemgr: a balancer's hook must be `min_threads(std::size_t max_threads)`");
-};
+}
 
 template <class O, class Stamp = typename O::Stamp>
 constexpr void check_observer_hooks() noexcept {

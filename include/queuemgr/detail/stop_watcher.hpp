@@ -39,12 +39,25 @@ private:
 
 struct StopWatcher::Watch {
     struct OnStop {
-        StopWatcher* watcher;
-        void operator()() const noexcept { watcher->on_stop(); }
+        Watch* watch;
+
+        void operator()() const noexcept {
+            const SpinGuard guard(watch->calling);
+            if (watch->holds.load(std::memory_order_relaxed) != 0) {
+                watch->watcher.on_stop();
+            }
+        }
     };
 
     Watch(StopWatcher& owner, const std::stop_token& watched) noexcept
-        : token(watched), watcher(owner), callback(watched, OnStop{&owner}) {}
+        : token(watched), watcher(owner), callback(watched, OnStop{this}) {}
+
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+
+    /// `on_stop` often leads here before it has returned. `~stop_callback` would wait for it on a semaphore,
+    /// and that of libstdc++ 12.2 loses wake-ups where there is no futex.
+    ~Watch() { const SpinGuard wait_for_call(calling); }
 
     [[nodiscard]] bool try_hold() noexcept {
         std::size_t seen = holds.load(std::memory_order_relaxed);
@@ -56,6 +69,7 @@ struct StopWatcher::Watch {
     std::stop_token token;
     StopWatcher& watcher;
     seam::Atomic<std::size_t> holds{1};
+    SpinLock calling;
     seam::StopCallback<OnStop> callback;
 };
 
