@@ -255,6 +255,18 @@ TEST_CASE("An event loop that drains on each event misses no result") {
     CHECK_FALSE(poll(10ms));
 }
 
+TEST_CASE("An item may end while the stop request that cancelled it is still being made") {
+    TwoWay queue(echo);
+    queue.pause();
+    for (const int item : first(500)) {
+        std::stop_source stop;
+        queue.send(item, {.stop_token = stop.get_token()});
+        stop.request_stop();
+        REQUIRE(queue.wait_for(patience));
+        REQUIRE(queue.receive()->outcome() == queuemgr::Outcome::cancelled);
+    }
+}
+
 // vinecopulib/vinecopulib#767
 TEST_CASE("An exception, of whatever type, is neither lost nor sticky") {
     struct Foreign {};
