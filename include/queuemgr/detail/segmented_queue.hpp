@@ -117,7 +117,7 @@ public:
 private:
     static constexpr std::size_t segment_size = std::max<std::size_t>(std::bit_floor(8192 / Bytes + 1), 128);
 
-    static constexpr std::size_t look_ahead = std::max<std::size_t>(512 / Bytes, 4);
+    static constexpr std::size_t look_ahead = std::clamp<std::size_t>(2048 / Bytes, 4, 64);
 
     struct Segment {
         Segment* next = nullptr; ///< Published by `tail_`, with the first value in it.

@@ -28,10 +28,14 @@ public:
     }
 
     [[gnu::always_inline]] void prefetch_to_put(std::size_t index) const noexcept {
-        platform::prefetch_to_write(&slots_[index]);
+        for (std::size_t offset = 0; offset < sizeof(Slot); offset += line) {
+            platform::prefetch_to_write(bytes_at(index) + offset);
+        }
     }
     [[gnu::always_inline]] void prefetch_to_take(std::size_t index) const noexcept {
-        platform::prefetch_to_read(&slots_[index]);
+        for (std::size_t offset = 0; offset < sizeof(Slot); offset += line) {
+            platform::prefetch_to_read(bytes_at(index) + offset);
+        }
     }
 
     /// Allocates what `put` will need for `value`.
@@ -43,6 +47,12 @@ private:
         ~Slot() {}
         Value value;
     };
+
+    static constexpr std::size_t line = 64;
+
+    [[nodiscard]] const std::byte* bytes_at(std::size_t index) const noexcept {
+        return reinterpret_cast<const std::byte*>(&slots_[index]);
+    }
 
     [[nodiscard]] Value* address(std::size_t index) noexcept { return std::addressof(slots_[index].value); }
 

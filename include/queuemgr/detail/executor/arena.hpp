@@ -111,7 +111,7 @@ public:
 private:
     static constexpr std::size_t line = 64; ///< Blocks are used by different cores, so they share no line.
     static constexpr std::size_t chunk_size = 8192;
-    static constexpr std::size_t look_ahead = 8 * line;
+    static constexpr std::size_t look_ahead = 32 * line;
 
     [[gnu::noinline]] void refill(std::shared_ptr<void> owner) {
         constexpr std::size_t holds = chunk_size / line + 1;
