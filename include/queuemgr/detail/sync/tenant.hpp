@@ -34,13 +34,12 @@ public:
     /// If true, the caller sees what the tenant did before it went away, and it will see what the caller did.
     [[nodiscard]] bool meet_if_away() noexcept {
         const void* place = inside.load(std::memory_order_relaxed);
-        return place == this &&
-               inside.compare_exchange_strong(place, this); // Pairs with the exchange in `~Away`.
+        // Pairs with the exchange in `~Away`.
+        return place == this && inside.compare_exchange_strong(place, this);
     }
 
     /// The lock that it has entered on a lease; or `this` while it is `Away`; or null. It enters only from
-    /// null.
-    /// Only the tenant changes it, always with release order.
+    /// null. Only the tenant changes it, always with release order.
     seam::Atomic<const void*> inside{nullptr};
 
 private:
