@@ -21,12 +21,15 @@ struct StageBox {
     virtual ~StageBox() = default;
     std::string stage;
     std::size_t index = 0;
+    bool has_item = false;      ///< False if the stage consumed it, or moving it here threw.
     const char* type = nullptr; ///< The `type_tag` of the item.
 };
 
 template <class T>
 struct StageBoxOf final : StageBox {
-    std::optional<T> item; ///< Empty only if moving it here threw.
+    StageBoxOf() noexcept { type = &type_tag<T>; }
+
+    std::optional<T> item; ///< Set if `has_item`.
 };
 
 } // namespace detail
@@ -43,7 +46,10 @@ public:
     /// The stage's position, from 0.
     [[nodiscard]] std::size_t stage_index() const noexcept { return box_->index; }
 
-    /// The item, or null unless the stage takes a `T`.
+    /// False if the stage's function consumed the item before it failed. See `Result::has_item`.
+    [[nodiscard]] bool has_item() const noexcept { return box_->has_item; }
+
+    /// The item, or null unless the stage takes a `T` and `has_item()`.
     template <class T>
     [[nodiscard]] T* get_if() noexcept {
         return find<T>();
@@ -54,7 +60,7 @@ public:
         return find<T>();
     }
 
-    /// The item. Throws `std::logic_error` unless the stage takes a `T`.
+    /// The item. Throws `std::logic_error` unless the stage takes a `T` and `has_item()`.
     template <class T>
     [[nodiscard]] T& get() {
         return require<T>();
@@ -77,6 +83,11 @@ private:
 
     template <class T>
     [[nodiscard]] T& require() const {
+        if (!has_item()) {
+            detail::raise(std::logic_error(
+                "queuemgr: the item at " + stage() +
+                " was consumed by that stage's function; take it by reference to get it back"));
+        }
         T* const item = find<T>();
         if (item == nullptr) {
             detail::raise(std::logic_error("queuemgr: the item at " + stage() + " is not of that type"));

@@ -9,11 +9,14 @@
 
 namespace queuemgr {
 
-/// Running totals since the pool was made, for a balancer that has a `period()`.
+/// Mostly running totals since the pool was made, for a balancer that has a `period()`.
 struct Sample {
     std::chrono::nanoseconds time{};     ///< A steady clock.
     std::uint64_t completed = 0;         ///< Items processed, with or without error; not those handed back.
     std::chrono::nanoseconds cpu_time{}; ///< Of all workers; zero if the thread policy cannot tell.
+    /// Not a total: the share of the workers, from 0 to 1, that now run or wait for a CPU. It is taken from
+    /// up to 16 of them, and is zero where the system does not tell.
+    double runnable = 0;
 };
 
 /// What a balancer decides on.

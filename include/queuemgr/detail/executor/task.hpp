@@ -23,6 +23,8 @@ class Task;
 class TaskBytes {
 protected:
     static constexpr std::size_t room = 40;
+    static constexpr std::size_t alignment =
+        8; ///< That of a `double` or a time, also where pointers are smaller.
 
     struct Operations {
         void (*run)(Task&, std::size_t);
@@ -47,7 +49,7 @@ protected:
 
     const Operations* operations_; ///< Null if the task is empty.
     Join* join_;
-    alignas(void*) std::array<std::byte, room> storage_;
+    alignas(alignment) std::array<std::byte, room> storage_;
     int priority_;
     int by_hand_; ///< Not zero if copying the bytes does not move the callable.
 };
@@ -63,7 +65,7 @@ public:
     /// Whether an `F` is stored in the task itself.
     template <class F>
     static constexpr bool fits =
-        sizeof(F) <= room && alignof(F) <= alignof(void*) && std::is_nothrow_move_constructible_v<F>;
+        sizeof(F) <= room && alignof(F) <= alignment && std::is_nothrow_move_constructible_v<F>;
 
     Task() noexcept : TaskBytes() {}
 

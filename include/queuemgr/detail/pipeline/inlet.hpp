@@ -79,8 +79,8 @@ template <class T>
         box->stage = engine.setup()->name;
     });
     box->index = index;
-    box->type = &type_tag<T>;
-    engine.reporter().guard("an item could not be moved back", [&] { box->item.emplace(std::move(item)); });
+    box->has_item = engine.reporter().guard("an item could not be moved back",
+                                            [&] { box->item.emplace(std::move(item)); });
     return StageItem(std::move(box));
 }
 

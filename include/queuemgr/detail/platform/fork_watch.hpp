@@ -13,7 +13,8 @@ namespace queuemgr::detail::platform {
 /// While it lives, `in_child(owner)` runs in the child of every `fork`, before `fork` returns there.
 ///
 /// Make it the owner's last member, so that it never sees a half-built owner. `in_child` runs on the child's
-/// only thread. It may make new watches and destroy its own, but no other.
+/// only thread. It may make new watches and destroy its own, but no other. `before` and `in_parent`, if
+/// given, run around the fork in the parent, and must neither make nor destroy a watch.
 class ForkWatch {
 public:
     using Handler = void (*)(void*) noexcept;
@@ -22,9 +23,11 @@ public:
     ForkWatch& operator=(const ForkWatch&) = delete;
 
 #ifdef _WIN32
-    ForkWatch(Handler /*in_child*/, void* /*owner*/) noexcept {}
+    ForkWatch(Handler /*in_child*/, void* /*owner*/, Handler /*before*/ = nullptr,
+              Handler /*in_parent*/ = nullptr) noexcept {}
 #else
-    ForkWatch(Handler in_child, void* owner) : in_child_(in_child), owner_(owner) {
+    ForkWatch(Handler in_child, void* owner, Handler before = nullptr, Handler in_parent = nullptr)
+        : before_(before), in_parent_(in_parent), in_child_(in_child), owner_(owner) {
         ::pthread_once(&list_->once, install);
         if (!list_->installed) {
             detail::raise(std::bad_alloc()); // The only way in which pthread_atfork fails.
@@ -65,23 +68,38 @@ private:
     static void install() noexcept {
         // A child that was forked midway through runs this again, and may already have the handlers.
         List& list = local_list();
-        list.installed = list.installed || ::pthread_atfork(lock, unlock, notify_in_child) == 0;
+        list.installed =
+            list.installed || ::pthread_atfork(notify_before, notify_in_parent, notify_in_child) == 0;
     }
 
-    static void lock() noexcept { ::pthread_mutex_lock(&local_list().mutex); }
+    static void notify_before() noexcept {
+        ::pthread_mutex_lock(&local_list().mutex);
+        notify(&ForkWatch::before_);
+    }
 
-    static void unlock() noexcept { ::pthread_mutex_unlock(&local_list().mutex); }
+    static void notify_in_parent() noexcept {
+        notify(&ForkWatch::in_parent_);
+        ::pthread_mutex_unlock(&local_list().mutex);
+    }
 
     static void notify_in_child() noexcept {
         local_list().installed = true;
-        unlock();
+        ::pthread_mutex_unlock(&local_list().mutex);
+        notify(&ForkWatch::in_child_);
+    }
+
+    static void notify(Handler ForkWatch::* which) noexcept {
         for (const ForkWatch* next = local_list().first; next != nullptr;) {
             const ForkWatch& watch = *next;
             next = watch.next_;
-            watch.in_child_(watch.owner_);
+            if (const Handler handler = watch.*which) {
+                handler(watch.owner_);
+            }
         }
     }
 
+    Handler before_;
+    Handler in_parent_;
     Handler in_child_;
     void* owner_;
     List* list_ = &local_list(); ///< Under hidden visibility each shared library has a list of its own.

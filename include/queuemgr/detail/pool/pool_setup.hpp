@@ -39,6 +39,7 @@ struct PoolSetup {
     std::string name;
 
     platform::ThreadOrigin origin;
+    bool balancer_ticks = false; ///< It has a `period`.
     /// Under hidden visibility each shared library has its own slot. A pool keeps to its maker's.
     Visit*& (*thread_slot)() noexcept = &seam::per_thread<Visit*>;
 };
@@ -52,6 +53,7 @@ public:
         : threads_(pick<Threads>(std::forward<Args>(args)...)),
           balancer_(pick<Balancer>(std::forward<Args>(args)...)) { // NOLINT(*-use-after-move): picked once
         name = pool_name;
+        balancer_ticks = requires { balancer_.period(); };
     }
 
     std::unique_ptr<Thread> new_thread() override {

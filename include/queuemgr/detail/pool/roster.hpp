@@ -1,6 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/intrusive_list.hpp>
+#include <queuemgr/detail/platform/thread_state.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
 #include <queuemgr/detail/pool/worker.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
@@ -29,6 +30,8 @@ struct Thread {
 
     Engine* engine = nullptr;
     Worker* worker = nullptr; ///< Null for the timekeeper.
+    std::atomic<long> number{
+        0}; ///< For `platform::is_runnable`. Set by the thread, if the balancer has ticks.
 
     // Under the pool's lock. A quick thread exits before its starter has come back with the handle.
     bool has_handle = false;
@@ -182,6 +185,24 @@ public:
             sum += cpu_time_of(*thread);
         }
         return sum;
+    }
+
+    /// See `Sample::runnable`. Each look takes microseconds, so the workers take turns.
+    [[nodiscard]] double runnable_share() noexcept {
+        constexpr int most_looks = 16;
+        int looks = 0;
+        int runnable = 0;
+        const Thread* const last = live_.back();
+        for (const Thread* seen = nullptr; seen != last && looks < most_looks;) {
+            Thread& thread = *live_.pop_front();
+            live_.push_back(thread);
+            seen = &thread;
+            if (thread.worker != nullptr && !thread.has_exited) {
+                ++looks;
+                runnable += platform::is_runnable(thread.number.load(std::memory_order_relaxed)) ? 1 : 0;
+            }
+        }
+        return looks > 0 ? static_cast<double>(runnable) / looks : 0;
     }
 
 private:

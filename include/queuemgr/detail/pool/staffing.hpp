@@ -111,6 +111,9 @@ inline void Engine::thread_main(void* argument) noexcept {
     Thread& thread = *static_cast<Thread*>(argument);
     Engine& engine = *thread.engine;
     engine.setup_->origin.adopt();
+    if (engine.setup_->balancer_ticks) {
+        thread.number.store(platform::this_thread_number(), std::memory_order_relaxed);
+    }
     MutexLock lock(engine.mutex_, std::defer_lock);
     {
         const Visit inside(*engine.setup_, &engine, thread.worker);

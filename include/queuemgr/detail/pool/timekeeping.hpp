@@ -74,9 +74,9 @@ inline void Engine::answer(Alarm alarm, MutexLock& lock) noexcept {
         lock.lock();
         break;
     case Alarm::balancer:
-        dispatch(lock,
-                 Sample{now().time_since_epoch(),
-                        roster_.total(&Worker::done) + roster_.total(&Worker::threw), roster_.cpu_time()});
+        dispatch(lock, Sample{now().time_since_epoch(),
+                              roster_.total(&Worker::done) + roster_.total(&Worker::threw),
+                              roster_.cpu_time(), roster_.runnable_share()});
         break;
     case Alarm::observer:
         lock.unlock();
