@@ -140,6 +140,12 @@ void mistake() {
 #elif defined(COPY_OF_MOVE_ONLY_RANGE)     // pass std::move(container)
     std::vector<Pointer> items;
     qm::Queue<Pointer>([](Pointer) {}).send_all(items);
+#elif defined(MOVE_ONLY_SLICE)             // subrange of std::move_iterator
+    struct Slice {
+        Pointer* begin() const { return nullptr; }
+        Pointer* end() const { return nullptr; }
+    };
+    qm::Queue<Pointer>([](Pointer) {}).send_all(Slice());
 #elif defined(WRONG_BALANCER_HOOK)         // must be `threshold(const qm::Load&)`
     auto queue = qm::make_queue<int>(Echo(), WrongThreshold());
 #elif defined(WRONG_OBSERVER_HOOK)         // must be `settled(Stamp&, qm::Outcome, std::size_t worker)`

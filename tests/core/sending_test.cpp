@@ -2,9 +2,42 @@
 
 #include <support/queues.hpp>
 
+#include <array>
+#include <deque>
+#include <iterator>
 #include <list>
+#include <memory>
 #include <ranges>
+#include <span>
 #include <stop_token>
+
+namespace {
+
+/// Borrows its elements, and does not say so.
+struct Slice {
+    Strings* texts;
+
+    [[nodiscard]] auto begin() const { return texts->begin(); }
+    [[nodiscard]] auto end() const { return texts->end(); }
+};
+
+/// Looks more like a container, as an intrusive list does.
+struct ConstCorrectSlice {
+    Strings* texts;
+
+    [[nodiscard]] auto begin() { return texts->begin(); }
+    [[nodiscard]] auto end() { return texts->end(); }
+    [[nodiscard]] auto begin() const { return texts->cbegin(); }
+    [[nodiscard]] auto end() const { return texts->cend(); }
+    void clear();
+};
+
+/// Repeats the member types of the container that it points to.
+struct SliceWithAllocator : Slice {
+    using allocator_type = Strings::allocator_type; // NOLINT(readability-identifier-naming)
+};
+
+} // namespace
 
 TEST_CASE("With all defaults an item goes out, is processed in place and comes back") {
     qm::QueueMgr<std::string> queue([](std::string& text) { text += '!'; });
@@ -181,6 +214,52 @@ TEST_CASE("send_all takes any input range, and says how many it sent") {
     CHECK(queue.send_all(std::views::iota(1002) | std::views::take_while([](int n) { return n < 1010; })) ==
           8);
     CHECK(values(queue.collect()) == first(1010));
+}
+
+TEST_CASE("send_all and map copy from a temporary range that may not own its elements") {
+    const Strings original{std::string(50, 'a'), std::string(50, 'b'), std::string(50, 'c')};
+    qm::QueueMgr<std::string> queue([](std::string& /*text*/) {}, {.max_threads = 1});
+    const auto check_copies = [&](auto borrow) {
+        Strings texts = original;
+        Strings seen;
+        queue.send_all(borrow(texts));
+        for (auto& result : queue.collect()) {
+            seen.push_back(result.value());
+        }
+        CHECK(std::exchange(seen, {}) == original);
+        for (auto& result : queue.map(borrow(texts))) {
+            seen.push_back(result.value());
+        }
+        CHECK(seen == original);
+        CHECK(texts == original);
+    };
+    check_copies([](Strings& texts) { return Slice{&texts}; });
+    check_copies([](Strings& texts) { return ConstCorrectSlice{&texts}; });
+    check_copies([](Strings& texts) { return SliceWithAllocator{{&texts}}; });
+    check_copies([](Strings& texts) { return std::views::all(Slice{&texts}); });
+    check_copies([](Strings& texts) { return std::span(texts); });
+}
+
+TEST_CASE("send_all moves from a temporary that owns its elements, and through move iterators") {
+    using Pointer = std::unique_ptr<int>;
+    struct Derived : std::vector<Pointer> {};
+    qm::Queue<Pointer, int> queue([](Pointer item) { return *item; }, {.max_threads = 1});
+    int next = 0;
+    const auto filled = [&](auto container) {
+        container.push_back(std::make_unique<int>(next++));
+        return container;
+    };
+    queue.send_all(filled(std::vector<Pointer>()));
+    queue.send_all(filled(std::deque<Pointer>()));
+    queue.send_all(filled(std::list<Pointer>()));
+    queue.send_all(filled(Derived()));
+    queue.send_all(std::views::all(filled(std::vector<Pointer>())));
+    queue.send_all(std::array{std::make_unique<int>(next++)});
+    Pointer plain[]{std::make_unique<int>(next++)};
+    queue.send_all(std::move(plain));
+    auto kept = filled(std::vector<Pointer>());
+    queue.send_all(std::ranges::subrange(std::move_iterator(kept.begin()), std::move_iterator(kept.end())));
+    CHECK(values(queue.collect()) == first(8));
 }
 
 TEST_CASE("send_all runs the range's own code unlocked, and keeps what it sent before that threw") {
