@@ -1,15 +1,118 @@
 #include "fixtures.hpp"
 
 #include <algorithm>
+#include <any>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
+#include <numeric>
+#include <ranges>
 #include <string>
+#include <string_view>
 #include <vector>
 
 using Catch::Matchers::ContainsSubstring;
+
+namespace {
+
+/// An aggregate, so an `int` would convert to it, wrongly, in a cast.
+struct Bounds {
+    int low;
+    int high;
+
+    bool operator==(const Bounds&) const = default;
+};
+
+struct Widen {
+    static Bounds of(int number) { return {number, number}; }
+    static Bounds of(Bounds bounds) { return bounds; }
+
+    Bounds operator()(auto a, auto b) const {
+        return {std::min(of(a).low, of(b).low), std::max(of(a).high, of(b).high)};
+    }
+};
+
+/// Joins characters and text in any mix.
+struct Join {
+    std::string operator()(const auto& a, const auto& b) const {
+        std::string text;
+        text += a;
+        text += b;
+        return text;
+    }
+};
+
+/// Tells a sum from an element by its type alone.
+struct SumOfSquares {
+    static long long of(int element) { return element * element; }
+    static long long of(long long sum) { return sum; }
+
+    long long operator()(auto a, auto b) const { return of(a) + of(b); }
+};
+
+template <class Element, class T, class Combine>
+concept Reducible = requires(qm::Executor& executor, std::vector<Element> elements, T initial,
+                             Combine combine) { qm::parallel_reduce(executor, elements, initial, combine); };
+
+static_assert(Reducible<int, Bounds, Widen>);
+static_assert(!Reducible<int, Bounds, Bounds (*)(Bounds, Bounds)>);
+static_assert(!Reducible<int, Bounds, Bounds (*)(Bounds, int)>);
+static_assert(!Reducible<char, std::string, std::plus<>>);
+static_assert(!Reducible<int, std::vector<int>, std::vector<int> (*)(std::vector<int>, std::vector<int>)>);
+static_assert(!Reducible<int, Bounds, int (*)(std::any, std::any)>);
+
+} // namespace
+
+TEST_CASE("a reduction gives its elements to combine as they are") {
+    qm::Executor executor({.max_threads = GENERATE(1, 3)});
+    for (const int count : {0, 1, 2, 3, 17, 1000}) {
+        CAPTURE(count);
+        std::vector<int> numbers(static_cast<std::size_t>(count));
+        std::iota(numbers.begin(), numbers.end(), -2000);
+        const Bounds none{std::numeric_limits<int>::max(), std::numeric_limits<int>::min()};
+        const Bounds bounds = std::reduce(numbers.begin(), numbers.end(), none, Widen());
+        CHECK(qm::parallel_reduce(executor, numbers, none, Widen()) == bounds);
+        CHECK(qm::parallel_reduce(executor, -2000, count - 2000, none, Widen()) == bounds);
+        CHECK(qm::parallel_reduce(executor, numbers, 0LL, SumOfSquares()) ==
+              std::reduce(numbers.begin(), numbers.end(), 0LL, SumOfSquares()));
+
+        std::string letters;
+        for (const int number : numbers) {
+            letters += static_cast<char>('a' - number % 26);
+        }
+        CHECK(qm::parallel_reduce(executor, letters, std::string(">"), Join()) == ">" + letters);
+    }
+}
+
+TEST_CASE("a sum of narrow numbers does not overflow where its own type would not") {
+    qm::Executor executor({.max_threads = GENERATE(1, 3)});
+    constexpr int highest = std::numeric_limits<int>::max();
+    CHECK(qm::parallel_reduce(executor, std::vector(100, highest), 0LL, std::plus()) == 100LL * highest);
+}
+
+TEST_CASE("a reduction's terms may be move-only, or refer to a temporary element") {
+    qm::Executor executor({.max_threads = GENERATE(1, 3)});
+    using Pointer = std::unique_ptr<int>;
+    const auto add = [](Pointer a, Pointer b) { return *a += *b, std::move(a); };
+    const auto boxed = [](int index) { return std::make_unique<int>(index); };
+    CHECK(*qm::parallel_reduce(executor, 0, 100, boxed(0), add, boxed) == 4950);
+
+    const auto line = [](char letter) { return std::string(40, letter); };
+    const auto view = [](const std::string& text) { return std::string_view(text); };
+    const std::string letters = "abc";
+    CHECK(qm::parallel_reduce(executor, std::views::transform(letters, line), std::string(), Join(), view) ==
+          line('a') + line('b') + line('c'));
+}
+
+TEST_CASE("the slow terms of a reduction are computed side by side") {
+    Gate all;
+    qm::Executor executor({.max_threads = 4});
+    CHECK(qm::parallel_reduce(executor, 0, 4, 0, std::plus(),
+                              [&](int /*index*/) { return all.meet(4) ? 1 : 0; }) == 4);
+}
 
 TEST_CASE("a loop visits each index once, and a reduction keeps their order") {
     qm::Executor executor({.max_threads = GENERATE(1, 2, 7)});
