@@ -2,10 +2,41 @@
 
 #include <support/usage.hpp>
 
+#include <atomic>
+#include <limits>
+#include <optional>
 #include <ranges>
 #include <string_view>
 
 using KeyedQueue = qm::Queue<int, int, ByKey>;
+
+namespace {
+
+/// A key whose hash and `==` misbehave on demand.
+struct FaultyKey {
+    enum class Fault { none, hash_throws, equal_throws, hash_varies, never_equal, always_equal };
+
+    int number;
+    const std::atomic<Fault>* fault;
+
+    [[nodiscard]] std::size_t hash() const {
+        static std::atomic<std::size_t> calls = 0;
+        refuse_negative(*fault == Fault::hash_throws ? -1 : 0);
+        return *fault == Fault::hash_varies ? ++calls : static_cast<std::size_t>(number % 2);
+    }
+
+    bool operator==(const FaultyKey& other) const {
+        refuse_negative(*fault == Fault::equal_throws ? -2 : 0);
+        return *fault == Fault::always_equal || (*fault != Fault::never_equal && number == other.number);
+    }
+};
+
+} // namespace
+
+template <>
+struct std::hash<FaultyKey> {
+    std::size_t operator()(const FaultyKey& key) const { return key.hash(); }
+};
 
 TEST_CASE("Keyed: items with one key run one at a time and in order") {
     KeyWatch watch;
@@ -93,6 +124,43 @@ TEST_CASE("Keyed: a key function that throws refuses the send") {
     CHECK_THROWS_WITH(queue.send(-1), "bad -1");
     queue.send(1);
     CHECK(values(queue.collect()) == Ints{1});
+}
+
+TEST_CASE("Keyed: NaN, alone or inside a key, and null text are keys like any other") {
+    const auto check_one_key = [](auto key) {
+        KeyWatch watch;
+        auto queue = qm::make_queue<int>([&](int item) { watch.run(item); }, {.max_threads = 4},
+                                         qm::Keyed{[key](int /*item*/) { return key; }});
+        Ints items = first(200);
+        std::ranges::transform(items, items.begin(), [](int item) { return 10 * item; });
+        queue.send_all(items);
+        queue.wait();
+        CHECK(watch.ran_one_at_a_time());
+        CHECK(watch.history() == items);
+    };
+    check_one_key(std::numeric_limits<double>::quiet_NaN());
+    check_one_key(std::optional(std::numeric_limits<float>::quiet_NaN()));
+    check_one_key(static_cast<const char*>(nullptr));
+}
+
+TEST_CASE("Keyed: a key whose hash or == turns faulty loses no item") {
+    using enum FaultyKey::Fault;
+    const auto chosen = GENERATE(hash_throws, equal_throws, hash_varies, never_equal, always_equal);
+    CAPTURE(chosen);
+    std::atomic fault = none;
+    auto queue = qm::make_queue<int>(echo, {.max_threads = 2},
+                                     qm::Keyed{[&](int item) { return FaultyKey{item % 10, &fault}; }});
+    queue.pause();
+    queue.send_all(first(50));
+    fault = chosen;
+    const bool throws = chosen == hash_throws || chosen == equal_throws;
+    if (throws) {
+        CHECK_THROWS_AS(queue.send(50), std::runtime_error);
+    } else {
+        queue.send(50);
+    }
+    queue.resume();
+    CHECK(sorted(values(queue.collect())) == first(throws ? 50 : 51));
 }
 
 #ifdef __GLIBC__

@@ -20,11 +20,53 @@ namespace detail {
 
 /// The type in which a key is kept. A view into an item would dangle once the item has moved, so text is
 /// copied.
-template <class F, class Item,
-          class Returned = std::remove_cvref_t<std::invoke_result_t<const F&, const Item&>>>
-using KeyOf =
-    std::conditional_t<std::is_same_v<Returned, std::string_view> || std::is_same_v<Returned, const char*>,
-                       std::string, Returned>;
+template <class Returned>
+struct KeptKey : std::type_identity<Returned> {};
+
+template <class Char>
+struct KeptKey<std::basic_string_view<Char>> : std::type_identity<std::basic_string<Char>> {};
+
+template <>
+struct KeptKey<const char*> : std::type_identity<std::string> {};
+
+template <class F, class Item>
+using ReturnedKey = std::remove_cvref_t<std::invoke_result_t<const F&, const Item&>>;
+
+template <class F, class Item>
+using KeyOf = typename KeptKey<ReturnedKey<F, Item>>::type;
+
+/// A key with its hash, which is computed once. An entry of a map can then be found again by its address,
+/// whatever the key's own hash and `==` would do by then.
+template <class Key>
+struct HashedKey {
+    Key key;
+    std::size_t hash = std::hash<Key>()(std::as_const(key));
+
+    struct Hash {
+        using is_transparent = void; // NOLINT(readability-identifier-naming): the standard's name
+
+        std::size_t operator()(const HashedKey& value) const noexcept { return value.hash; }
+        std::size_t operator()(const HashedKey* address) const noexcept { return address->hash; }
+    };
+
+    struct Equal {
+        using is_transparent = void; // NOLINT(readability-identifier-naming): the standard's name
+
+        /// Keys that do not equal themselves, such as NaN, are told apart by their hash alone.
+        bool operator()(const HashedKey& a, const HashedKey& b) const {
+            return a.hash == b.hash &&
+                   (equal(a.key, b.key) || (!equal(a.key, a.key) && !equal(b.key, b.key)));
+        }
+        bool operator()(const HashedKey* address, const HashedKey& value) const noexcept {
+            return address == &value;
+        }
+        bool operator()(const HashedKey& value, const HashedKey* address) const noexcept {
+            return address == &value;
+        }
+
+        static bool equal(const Key& a, const Key& b) { return static_cast<bool>(a == b); }
+    };
+};
 
 template <class F, class Item>
 concept GivesKey = requires(const KeyOf<F, Item>& key) {
@@ -52,7 +94,8 @@ void check_key() {
 /// Items with one key run one at a time and in order; different keys run in parallel, taking turns.
 template <class KeyFunction>
 struct Keyed {
-    /// Gives an item's key, which `std::hash` and `==` must know. It is called once per item, locked.
+    /// Gives an item's key, which `std::hash` and `==` must know. It is called once per item, locked. A
+    /// null `const char*` counts as empty text.
     [[no_unique_address]] KeyFunction key{};
 
     /// The key that an entry holds, from its `pop` until `finished`.
@@ -138,6 +181,7 @@ struct Keyed {
         using Checked = std::integral_constant<void (*)(), &detail::check_key<gives_key>>;
         using Key =
             detail::KeyOf<std::conditional_t<gives_key, KeyFunction, detail::NoKey>, typename E::Item>;
+        using HashedKey = detail::HashedKey<Key>;
         struct Lane;
 
         struct Node {
@@ -149,7 +193,7 @@ struct Keyed {
 
         /// Exists while its key waits or runs.
         struct Lane {
-            const Key* key = nullptr;
+            const HashedKey* key = nullptr;
             detail::IntrusiveList<Node, &Node::lane_links> waiting;
             detail::Links<Lane> links;
             bool running = false;
@@ -157,20 +201,25 @@ struct Keyed {
         };
 
         using Nodes = detail::IntrusiveList<Node>;
-        using LaneAllocator = detail::NodeAllocator<std::pair<const Key, Lane>>;
-        using Lanes = std::unordered_map<Key, Lane, std::hash<Key>, std::equal_to<>, LaneAllocator>;
+        using LaneAllocator = detail::NodeAllocator<std::pair<const HashedKey, Lane>>;
+        using Lanes = std::unordered_map<HashedKey, Lane, typename HashedKey::Hash, typename HashedKey::Equal,
+                                         LaneAllocator>;
         static constexpr std::size_t few_buckets = 1024;
 
         [[nodiscard]] Key key_of([[maybe_unused]] const E& entry) const {
-            if constexpr (gives_key) {
-                return Key(std::invoke(key_of_, entry.item()));
-            } else {
+            if constexpr (!gives_key) {
                 return {};
+            } else if constexpr (std::is_same_v<detail::ReturnedKey<KeyFunction, typename E::Item>,
+                                                const char*>) {
+                const char* const text = std::invoke(key_of_, entry.item());
+                return text != nullptr ? text : "";
+            } else {
+                return Key(std::invoke(key_of_, entry.item()));
             }
         }
 
         [[nodiscard]] Lane& lane_for(const E& entry) {
-            const auto [found, added] = lanes_.try_emplace(key_of(entry));
+            const auto [found, added] = lanes_.try_emplace(HashedKey{key_of(entry)});
             found->second.key = &found->first;
             return found->second;
         }
@@ -198,13 +247,11 @@ struct Keyed {
                 ready_count_ = ready ? ready_count_ + 1 : ready_count_ - 1;
             }
             if (!lane.running && lane.waiting.empty()) {
-                // If hashing throws, the empty lane stays until its key is next used.
-                static_cast<void>(detail::attempt([&] {
-                    lanes_.erase(lanes_.find(*lane.key));
-                    if (lanes_.bucket_count() > 8 * lanes_.size() + few_buckets) {
-                        lanes_.rehash(2 * lanes_.size());
-                    }
-                }));
+                lanes_.erase(lanes_.find(lane.key));
+                if (lanes_.bucket_count() > 8 * lanes_.size() + few_buckets) {
+                    // If that fails, the memory merely stays.
+                    static_cast<void>(detail::attempt([&] { lanes_.rehash(2 * lanes_.size()); }));
+                }
             }
         }
 
