@@ -4,6 +4,8 @@
 #include <support/queues.hpp>
 #include <support/usage.hpp>
 
+#include <cmath>
+#include <limits>
 #include <ranges>
 #include <stop_token>
 
@@ -47,7 +49,52 @@ struct Paused {
     ParcelQueue<Policy> queue;
 };
 
+/// A user's sequence with no allocator and no `swap`.
+template <class Value>
+class BareSequence : std::vector<Value> {
+public:
+    using typename std::vector<Value>::value_type;
+    using std::vector<Value>::push_back, std::vector<Value>::begin, std::vector<Value>::end,
+        std::vector<Value>::size, std::vector<Value>::erase;
+};
+
 } // namespace
+
+TEST_CASE("Sequence takes a container that has no allocator") {
+    Paused<qm::Sequence<BareSequence>> paused;
+    paused.send(first(3000));
+    paused.check_runs(first(3000));
+}
+
+TEST_CASE("Priority runs NaN last, and the other items in their order") {
+    constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+    const auto check_order = [](auto policy, const Ints& expected) {
+        auto queue =
+            qm::make_queue<double>([](double item) { return std::isnan(item) ? -1 : static_cast<int>(item); },
+                                   {.max_threads = 1}, policy);
+        queue.pause();
+        queue.send_all({nan, 2.0, nan, 4.0, 1.0, nan, 5.0, 3.0});
+        queue.resume();
+        CHECK(values(queue.collect()) == expected);
+    };
+    const Ints falling{5, 4, 3, 2, 1, -1, -1, -1};
+    check_order(qm::Priority{}, falling);
+    check_order(qm::Priority{std::greater()}, {1, 2, 3, 4, 5, -1, -1, -1});
+    check_order(qm::Priority{[](double a, double b) { return a < b; }}, falling);
+    check_order(qm::Priority{[](double item) { return item; }}, falling);
+    check_order(qm::Priority{[](double item) { return std::pair(0, item); }}, falling);
+    check_order(qm::Priority{[](double a, double b) { return !std::isnan(a) && (std::isnan(b) || a < b); }},
+                {-1, -1, -1, 5, 4, 3, 2, 1});
+}
+
+TEST_CASE("Priority loses no item to a comparison that is not strict") {
+    auto queue = qm::make_queue<int>(echo, {.capacity = 2, .overflow = qm::Overflow::drop_oldest},
+                                     qm::Priority{std::less_equal()});
+    queue.pause();
+    queue.send_all(first(5));
+    queue.resume();
+    CHECK(std::ranges::distance(queue.collect()) == 5);
+}
 
 TEMPLATE_LIST_TEST_CASE("A container gives its items in its order", "[container]", AllContainers) {
     Paused<TestType> paused;
@@ -178,6 +225,25 @@ TEMPLATE_LIST_TEST_CASE("A container gives back the memory of a burst", "[contai
         paused.queue.cancel_if([](int) { return true; });
     }
     CHECK(heap_bytes() - before < 200'000);
+}
+
+TEST_CASE("Sequence<std::vector> gives back the memory of a burst while a few items remain") {
+    using Container = qm::Sequence<std::vector>::Container<int>;
+    const auto before = heap_bytes();
+    Container container;
+    for (int number = 0; number < 100'000; ++number) {
+        container.push(int{number});
+    }
+    SECTION("after pops") {
+        while (container.size() > 3) {
+            static_cast<void>(container.pop());
+        }
+    }
+    SECTION("after a removal") {
+        container.extract_if([](int number) { return number < 99'997; });
+    }
+    CHECK(heap_bytes() - before < 50'000);
+    CHECK(Ints{container.pop(), container.pop(), container.pop()} == Ints{99'997, 99'998, 99'999});
 }
 
 #endif

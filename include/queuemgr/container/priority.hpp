@@ -4,6 +4,9 @@
 #include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/node_pool.hpp>
 
+#include <cmath>
+#include <compare>
+#include <concepts>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -23,6 +26,29 @@ void check_priority() {
                          "gives an item's urgency; with none, the items need `<`");
 }
 
+/// A type with values that are neither below nor above any other: NaN, and what holds one.
+template <class Value>
+concept PartiallyOrdered = requires(const Value& a, const Value& b) {
+    { a <=> b } -> std::same_as<std::partial_ordering>;
+};
+
+/// `less(a, b)`, with unordered values below all others. A tree that took them as equal to everything would
+/// misplace the rest.
+template <PartiallyOrdered Value, class Less>
+[[nodiscard]] bool less_with_nan_lowest(const Value& a, const Value& b, const Less& less) {
+    const auto is_nan = [](const Value& value) {
+        return std::is_neq(value <=> value);
+    }; // NOLINT(misc-redundant-expression)
+    return !is_nan(b) && (is_nan(a) || less(a, b));
+}
+
+/// Whether `Compare` goes by the items' own order.
+template <class Compare, class Item>
+concept NaturalOrder =
+    std::same_as<Compare, std::less<>> || std::same_as<Compare, std::less<Item>> ||
+    std::same_as<Compare, std::ranges::less> || std::same_as<Compare, std::greater<>> ||
+    std::same_as<Compare, std::greater<Item>> || std::same_as<Compare, std::ranges::greater>;
+
 } // namespace detail
 
 /// The greatest item first, as in `std::priority_queue`, and equal items in the order of their sending.
@@ -30,7 +56,7 @@ void check_priority() {
 template <class Compare = std::less<>>
 struct Priority {
     /// `compare(a, b)` says whether `a` is less urgent than `b`; or `compare(a)` gives an urgency to order
-    /// by.
+    /// by. A NaN is the least urgent; a comparison that reads one inside an item must rank it itself.
     [[no_unique_address]] Compare compare{};
 
     /// An `EntryContainer`. A tree rather than a heap: both ends are cheap, and a comparison that throws does
@@ -58,7 +84,11 @@ struct Priority {
 
         [[nodiscard]] E pop() noexcept { return remove(entries_.begin()); }
 
-        [[nodiscard]] E evict() { return remove(entries_.lower_bound(*entries_.rbegin())); }
+        [[nodiscard]] E evict() {
+            const auto last = std::prev(entries_.end());
+            const auto oldest = entries_.lower_bound(*last);
+            return remove(oldest != entries_.end() ? oldest : last); // A faulty comparison may find none.
+        }
 
         [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
 
@@ -85,10 +115,24 @@ struct Priority {
             const Compare* compare;
 
             bool operator()(const E& left, const E& right) const {
-                if constexpr (compares) {
-                    return std::invoke(*compare, right.item(), left.item());
+                const Item& a = right.item();
+                const Item& b = left.item();
+                if constexpr (compares && detail::NaturalOrder<Compare, Item> &&
+                              detail::PartiallyOrdered<Item>) {
+                    return detail::less_with_nan_lowest(a, b, *compare);
+                } else if constexpr (compares && std::floating_point<Item>) {
+                    // The user's comparison may have a place for NaN.
+                    return std::invoke(*compare, a, b) ||
+                           (std::isnan(a) && !std::isnan(b) && !std::invoke(*compare, b, a));
+                } else if constexpr (compares) {
+                    return std::invoke(*compare, a, b);
                 } else if constexpr (gives_urgency) {
-                    return std::invoke(*compare, right.item()) < std::invoke(*compare, left.item());
+                    if constexpr (detail::PartiallyOrdered<decltype(std::invoke(*compare, a))>) {
+                        return detail::less_with_nan_lowest(std::invoke(*compare, a),
+                                                            std::invoke(*compare, b), std::less());
+                    } else {
+                        return std::invoke(*compare, a) < std::invoke(*compare, b);
+                    }
                 } else {
                     return false; // Only to keep the error short.
                 }

@@ -16,12 +16,15 @@ struct PooledSequence : EntrySequence<Items> {};
 
 template <class E>
 struct PooledSequence<std::list<E>> : private NodePool, EntrySequence<std::list<E, NodeAllocator<E>>> {
-    PooledSequence() : PooledSequence::EntrySequence(NodeAllocator<E>(*this)) {}
+    PooledSequence()
+        : PooledSequence::EntrySequence(std::list<E, NodeAllocator<E>>(NodeAllocator<E>(*this))) {}
 };
 
 } // namespace detail
 
 /// First in, first out, on `std::list`, `std::deque` or `std::vector`, each with an amortised constant pop.
+/// A container of your own needs `value_type`, `push_back`, `begin`, `end`, `size` and `erase` of a range,
+/// and either `pop_front` or random access.
 template <template <class...> class Standard = std::deque>
 struct Sequence {
     /// An `EntryContainer`.

@@ -9,15 +9,14 @@
 
 namespace queuemgr::detail {
 
-/// A standard sequence that is popped at either end in amortised constant time, and gives back the memory of
-/// a burst once it is empty.
+/// A sequence that is popped at either end in amortised constant time, and gives back the memory of a burst.
 template <class Items>
 class EntrySequence {
 public:
     using Value = typename Items::value_type;
 
     EntrySequence() = default;
-    explicit EntrySequence(const typename Items::allocator_type& allocator) : items_(allocator) {}
+    explicit EntrySequence(Items empty) : items_(std::move(empty)) {}
 
     void push(Value&& value) {
         items_.push_back(std::move(value));
@@ -51,11 +50,13 @@ public:
     template <class Take>
     void extract_if(Take take) noexcept {
         items_.erase(std::remove_if(live(), items_.end(), take), items_.end());
-        shrink_to(items_.size() - popped_);
+        size_ = items_.size() - popped_;
+        tidy();
     }
 
 private:
     static constexpr bool pops_front = requires(Items items) { items.pop_front(); };
+    static constexpr bool reserves = requires(Items items) { items.reserve(std::size_t{}); };
 
     [[nodiscard]] auto live() noexcept {
         if constexpr (pops_front) {
@@ -76,10 +77,34 @@ private:
         constexpr std::size_t small = 1024;
         items_.erase(items_.begin(), live());
         popped_ = 0;
-        if (size_ == 0 && peak_ > small) {
-            // An empty deque allocates. If that fails, the memory merely stays.
-            static_cast<void>(attempt([this] { Items(items_.get_allocator()).swap(items_); }));
-            peak_ = 0;
+        // A vector keeps all its memory for the sake of one value.
+        if (peak_ > small && size_ <= (reserves ? peak_ / 8 : 0)) {
+            // Even an empty deque allocates. If that fails, the memory merely stays.
+            static_cast<void>(attempt([this] { reallocate(); }));
+            peak_ = size_;
+        }
+    }
+
+    void reallocate() {
+        Items fresh = make_empty();
+        if constexpr (reserves) {
+            fresh.reserve(size_); // Nothing fails after this.
+            for (Value& value : items_) {
+                fresh.push_back(std::move(value));
+            }
+        }
+        if constexpr (requires { fresh.swap(items_); }) {
+            fresh.swap(items_);
+        } else {
+            items_ = std::move(fresh);
+        }
+    }
+
+    [[nodiscard]] Items make_empty() const {
+        if constexpr (requires { Items(items_.get_allocator()); }) {
+            return Items(items_.get_allocator());
+        } else {
+            return Items();
         }
     }
 
