@@ -47,7 +47,7 @@ public:
         double next_tick = never;
     };
 
-    explicit Machine(std::size_t cpus, unsigned seed = 1) : cpus_(cpus), random_(seed) {}
+    explicit Machine(std::size_t cpus, unsigned seed = 1) : cpus_(cpus), random_(seed), sampling_(seed) {}
 
     Pool& add_fixed(const Work& work, std::size_t threads) {
         Pool& pool = pools_.emplace_back();
@@ -81,6 +81,9 @@ public:
 
     /// Stops every thread for a while, as a busy host does to its guest.
     void freeze_for(double seconds) { frozen_ += seconds; }
+
+    /// Acts as a system that does not tell runnable threads from blocked ones.
+    void hide_thread_states() { tells_runnable_ = false; }
 
 private:
     using Agenda = std::multimap<double, Pool*>;
@@ -123,12 +126,25 @@ private:
         for (const Pool& other : pools_) {
             process_cpu += other.process == pool.process ? other.cpu_time : 0;
         }
-        law.tick({.threads = pool.threads, .backlog = true, .max_threads = max_threads},
+        law.tick({.threads = pool.threads,
+                  .backlog = true,
+                  .max_threads = max_threads,
+                  .runnable = sample_runnable(pool)},
                  {detail::Seconds(now_ + frozen_), pool.completed, detail::Seconds(pool.cpu_time),
                   detail::Seconds(process_cpu)});
         pool.target = law.target();
         pool.next_tick = now_ + vary(law.period().count() * 1.03, 0.03);
         staff(pool);
+    }
+
+    /// Looks at up to 16 workers, as the engine does.
+    double sample_runnable(const Pool& pool) {
+        const std::size_t looks = tells_runnable_ ? std::min<std::size_t>(pool.threads, 16) : 0;
+        std::size_t found = 0;
+        for (std::size_t look = 0; look < looks; ++look) {
+            found += sampling_() % (pool.threads - look) < pool.computing - found ? 1U : 0U;
+        }
+        return looks > 0 ? static_cast<double>(found) / static_cast<double>(looks) : 0;
     }
 
     /// Starts items until the pool has its size. A worker above that retires when its item ends.
@@ -153,6 +169,8 @@ private:
 
     std::size_t cpus_;
     std::minstd_rand random_;
+    std::minstd_rand sampling_;
+    bool tells_runnable_ = true;
     std::deque<Pool> pools_;
     double now_ = 0;
     double frozen_ = 0;   // What the pools' clock is ahead of `now_`.

@@ -29,9 +29,9 @@ double limit(const Work& work, std::size_t cpus, std::size_t threads) {
 }
 
 /// Checks the next `seconds` against the goal: 90% of the best throughput, with at most twice the fewest
-/// threads that reach it.
+/// threads that reach it. Items that never block are not to win CPU time from a rival by numbers.
 void check_well_sized(Machine& machine, const Machine::Pool& pool, std::size_t cpus, double seconds) {
-    const double goal = 0.9 * limit(pool.work, cpus, Machine::max_threads);
+    const double goal = 0.9 * limit(pool.work, cpus, pool.work.sleep > 0 ? Machine::max_threads : cpus);
     std::size_t fewest = 1;
     while (limit(pool.work, cpus, fewest) < goal) {
         ++fewest;
@@ -49,6 +49,15 @@ std::size_t resizes_over(Machine& machine, const Machine::Pool& pool, double sec
         resizes += pool.target != before ? 1 : 0;
     }
     return resizes;
+}
+
+std::size_t most_threads_over(Machine& machine, const Machine::Pool& pool, double seconds) {
+    std::size_t most = 0;
+    for (int step = 0; step < static_cast<int>(seconds * 100); ++step) {
+        machine.run_for(0.01);
+        most = std::max(most, pool.threads);
+    }
+    return most;
 }
 
 } // namespace
@@ -106,22 +115,62 @@ TEST_CASE("the size law ignores a moment in which the whole process stood still"
     CHECK(resizes_over(machine, pool, 1) == 0);
 }
 
-TEST_CASE("the size law soon tries again if interference spoiled its step up") {
+TEST_CASE("a pool that only computes keeps to the CPU count, whoever else is busy") {
+    const std::size_t cpus = GENERATE(1U, 2U, 16U);
+    const double item_time = GENERATE(2e-4, 0.01, 0.2, 3600.0);
+    const std::size_t rivals_per_cpu = GENERATE(0U, 1U, 8U);
+    const std::size_t own_busy_threads = GENERATE(0U, 40U);
+    CAPTURE(cpus, item_time, rivals_per_cpu, own_busy_threads);
+    Machine machine(cpus);
+    const Machine::Pool& pool = machine.add_adaptive({.cpu = item_time, .rivals = rivals_per_cpu * cpus});
+    machine.add_fixed({.cpu = 3600}, own_busy_threads);
+    CHECK(most_threads_over(machine, pool, item_time < 0.01 ? 1 : 70) == cpus);
+}
+
+TEST_CASE("a pool whose items stop blocking returns to the CPU count beside a busy neighbour") {
+    const std::size_t cpus = GENERATE(2U, 16U);
+    Work earlier = GENERATE(values({naps, sleeps, half, gated}));
+    const bool same_process = GENERATE(false, true);
+    CAPTURE(cpus, earlier.name, same_process);
+    earlier.rivals = same_process ? 0 : cpus;
+    Machine machine(cpus);
+    Machine::Pool& pool = machine.add_adaptive(earlier);
+    machine.add_fixed({.cpu = 3600}, same_process ? cpus : 0);
+    machine.run_for(1);
+    pool.work = {.cpu = 5e-3, .rivals = earlier.rivals};
+    machine.run_for(4);
+    CHECK(pool.threads <= cpus);
+    CHECK(pool.threads > cpus / 2);
+}
+
+TEST_CASE("a pool that blocks grows beside a busy process") {
+    const double sleep = GENERATE(20e-3, 3600.0);
     Machine machine(2);
-    Machine::Pool& pool = machine.add_adaptive(rivalled);
-    const auto run_while = [&](auto holds) {
-        for (int step = 0; step < 1000 && holds(); ++step) {
-            machine.run_for(0.001);
-        }
-    };
-    run_while([&] { return pool.target <= 2; });
-    pool.work.rivals = 3;
-    run_while([&] { return pool.target > 2; });
-    pool.work = rivalled;
+    const Machine::Pool& pool = machine.add_adaptive({.cpu = 1e-5, .sleep = sleep, .rivals = 8});
     machine.run_for(0.5);
-    REQUIRE(pool.threads <= 3);
-    machine.run_for(1.5);
-    check_well_sized(machine, pool, 2, 1);
+    CHECK(pool.threads == Machine::max_threads);
+}
+
+TEST_CASE("a pool that blocks a little is not taken for one that only computes") {
+    constexpr Work mostly{.cpu = 7e-4, .sleep = 3e-4};
+    for (unsigned seed = 1; seed <= 20; ++seed) {
+        CAPTURE(seed);
+        Machine machine(2, seed);
+        const Machine::Pool& pool = machine.add_adaptive(mostly);
+        machine.run_for(0.5);
+        CHECK(machine.rate_over(pool, 0.2) > 0.9 * 2 / mostly.cpu);
+    }
+}
+
+TEST_CASE("the size law fits each load where the system does not tell which threads are runnable") {
+    for (const Work& work : {computes, naps, sleeps, half, gated}) {
+        CAPTURE(work.name);
+        Machine machine(2);
+        machine.hide_thread_states();
+        const Machine::Pool& pool = machine.add_adaptive(work);
+        machine.run_for(0.5);
+        check_well_sized(machine, pool, 2, 0.2);
+    }
 }
 
 TEST_CASE("the size law fits items of a second or more") {
@@ -182,6 +231,10 @@ TEST_CASE("a pool that blocks takes the CPU time that the rest of its process le
 
 TEST_CASE("pools in two processes stop outbidding each other well below their limit") {
     Machine machine(2);
+    const bool states_hidden = GENERATE(false, true);
+    if (states_hidden) {
+        machine.hide_thread_states();
+    }
     const Machine::Pool& first = machine.add_adaptive(computes, 0);
     const Machine::Pool& second = machine.add_adaptive(computes, 1);
     std::size_t most = 0;
@@ -189,7 +242,7 @@ TEST_CASE("pools in two processes stop outbidding each other well below their li
         machine.run_for(0.1);
         most = std::max({most, first.threads, second.threads});
     }
-    CHECK(most <= 64);
+    CHECK(most <= (states_hidden ? 64U : 2U));
 }
 
 TEST_CASE("the size law keeps within the limits, and follows them when they change") {

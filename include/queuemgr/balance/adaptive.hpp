@@ -17,7 +17,8 @@ namespace queuemgr {
 ///
 /// It starts at one worker per CPU. Under a backlog it tries larger and smaller sizes, keeps the smallest
 /// that gives full throughput, and then leaves the pool alone until the load changes. While every worker is
-/// blocked and nothing completes, it keeps growing.
+/// blocked and nothing completes, it keeps growing. A worker that waits for a CPU is not blocked, so a busy
+/// neighbour does not make a pool that only computes grow.
 class Adaptive {
 public:
     Adaptive() : cpus_(detail::platform::usable_cpus()), law_(cpus_) {}
@@ -27,7 +28,8 @@ public:
         const detail::PoolState pool{.threads = load.threads,
                                      .backlog = load.pending > 0 && load.busy == load.threads,
                                      .min_threads = load.min_threads,
-                                     .max_threads = load.max_threads};
+                                     .max_threads = load.max_threads,
+                                     .runnable = load.sample ? load.sample->runnable : 0};
         if (load.sample) {
             law_.tick(pool, {.time = load.sample->time,
                              .completed = load.sample->completed,

@@ -40,9 +40,10 @@ public:
     /// Makes this search try a smaller size before a larger one.
     void descend_first() noexcept { descends_first_ = true; }
 
-    /// Whether a reading is so near to full CPUs that a moment's interference could have decided it.
+    /// Whether a moment's interference, or the luck of a few samples, could decide if the CPUs count as full.
     [[nodiscard]] static bool close_call(const Reading& reading) noexcept {
-        return reading.process_share > full - 0.1 && reading.process_share <= full;
+        return reading.process_share <= full &&
+               (reading.process_share > full - 0.1 || reading.runnable > 0.75);
     }
 
     /// Adds a reading, and forgets those that it contradicts.
@@ -122,13 +123,17 @@ private:
         return cost < 1.02 + std::hypot(larger.error, smaller.error);
     }
 
-    /// Whether more threads could only take CPU time from this same process. Two pools would otherwise outbid
-    /// each other without end. A pool with a small share is exempt, since it is blocked or being starved.
+    /// Whether the workers hardly ever block, so that CPU time alone limits them.
+    static bool only_computes(const Reading& reading) noexcept { return reading.runnable > 0.95; }
+
+    /// Whether more threads could only take CPU time from others, who might bid for it in turn: the workers
+    /// never block, or this process has all the CPU time. A pool that blocks and has a small share is exempt.
     static bool fills_cpus(const Reading& reading, const SizeLimits& limits) noexcept {
         const double cpu_per_thread =
             reading.pool_share * static_cast<double>(limits.cpus) / threads_of(reading);
-        return reading.threads >= limits.cpus && reading.process_share > full &&
-               (reading.pool_share > 0.25 || cpu_per_thread > 0.1);
+        return reading.threads >= limits.cpus &&
+               (only_computes(reading) ||
+                (reading.process_share > full && (reading.pool_share > 0.25 || cpu_per_thread > 0.1)));
     }
 
     [[nodiscard]] bool may_grow(const Reading& top, const SizeLimits& limits) const noexcept {
@@ -149,6 +154,9 @@ private:
 
     /// Aims at the size that would fill the CPUs.
     [[nodiscard]] std::size_t step_up(const Reading& top, const SizeLimits& limits) const noexcept {
+        if (only_computes(top)) {
+            return limits.nearest(static_cast<double>(limits.cpus));
+        }
         const bool bold = size_ == 1 || scales(top);
         const double to_fill = 1 / std::max(top.pool_share, 1 / longest_step);
         return limits.nearest(threads_of(top) * (bold ? std::max(to_fill, shortest_climb) : shortest_climb));
@@ -168,7 +176,8 @@ private:
 
     /// Whether the rest of this process takes whatever CPU time the pool leaves. Throughput is then no guide.
     [[nodiscard]] bool shares_cpus(const SizeLimits& limits) const noexcept {
-        return fills_cpus(latest_, limits) && latest_.process_share - latest_.pool_share > 0.1 &&
+        return !only_computes(latest_) && fills_cpus(latest_, limits) &&
+               latest_.process_share - latest_.pool_share > 0.1 &&
                std::ranges::all_of(readings(), [](const Reading& each) { return each.process_share > full; });
     }
 

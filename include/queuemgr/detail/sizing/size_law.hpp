@@ -17,13 +17,14 @@ struct PoolState {
     bool backlog = false; ///< Items wait, and no worker is free.
     std::size_t min_threads = 0;
     std::size_t max_threads = 1;
+    double runnable = 0; ///< On a tick: see `Sample::runnable`.
 };
 
 /// The control law of `Adaptive`. It reads no clock and starts no thread: its answers depend only on what it
 /// has been told, so it can be tested on simulated machines.
 ///
 /// It searches (ScalingCurve), then rests until the load changes (ChangeDetector). Both go by completions, so
-/// a third rule covers a pool that completes nothing: if its workers leave the CPUs idle, it doubles.
+/// a third rule covers a pool that completes nothing: if its workers are blocked, it doubles.
 class SizeLaw {
 public:
     explicit SizeLaw(std::size_t cpus) noexcept : limits_{.cpus = cpus}, target_(cpus), meter_(cpus) {}
@@ -64,13 +65,14 @@ public:
             quiet_ticks_ = 0;
             return;
         }
-        const Activity span = totals - *before;
+        Activity span = totals - *before;
+        span.runnable = span.time * pool.runnable;
         was_suspended_ = suspended(span);
         if (was_suspended_) {
             meter_.restart();
             return;
         }
-        if (stalled(span) && pool.threads >= target_ && target_ < limits_.most) {
+        if (stalled(span, pool.threads) && pool.threads >= target_ && target_ < limits_.most) {
             start_over(2 * static_cast<double>(pool.threads));
             item_time_ = {};
             quiet_ = {};
@@ -88,7 +90,6 @@ private:
     static constexpr Seconds longest_period{0.1};
     /// A surplus of threads can arise with no sign in the readings, so no rest lasts for ever.
     static constexpr Seconds longest_rest{60};
-    static constexpr Seconds shortest_rest{1};
     /// Ends a search that noise keeps going, on the side of too many threads.
     static constexpr int most_steps = 16;
 
@@ -98,11 +99,13 @@ private:
     }
 
     /// Whether the workers have been blocked for longer than their items explain.
-    bool stalled(const Activity& span) noexcept {
+    bool stalled(const Activity& span, std::size_t threads) noexcept {
         quiet_ = span.completed == 0 ? quiet_ + span : Activity{};
         quiet_ticks_ = span.completed == 0 ? quiet_ticks_ + 1 : 0;
+        // Beside a busy neighbour, workers want more CPU time than they get.
+        const Seconds cpu_wanted = std::max(quiet_.pool_cpu, quiet_.runnable * static_cast<double>(threads));
         return quiet_ticks_ >= 5 && quiet_.time > 3 * item_time_ &&
-               quiet_.pool_cpu < quiet_.time * static_cast<double>(limits_.cpus) * 0.6;
+               cpu_wanted < quiet_.time * static_cast<double>(limits_.cpus) * 0.6;
     }
 
     void steer(const Reading& reading, Seconds now) noexcept {
@@ -124,7 +127,9 @@ private:
         }
         // Interference only ever takes CPU time away, so the better of two readings is the truer.
         const Reading first = std::exchange(doubtful_, std::nullopt).value_or(reading);
-        search(first.process_share > reading.process_share ? first : reading, now);
+        Reading best = first.process_share > reading.process_share ? first : reading;
+        best.runnable = (first.runnable + reading.runnable) / 2; // It is sampled, so it errs either way.
+        search(best, now);
     }
 
     void search(const Reading& reading, Seconds now) noexcept {
@@ -132,21 +137,10 @@ private:
         const std::size_t next = curve_.next_size(limits_);
         if (next == target_ || (++steps_ > most_steps && next < target_)) {
             resting_.emplace(reading);
-            rest_until_ = now + rest_after(reading);
+            rest_until_ = now + std::max(longest_rest, 500 * item_time_);
         } else {
             move_to(next);
         }
-    }
-
-    /// A pool that computes much, yet leaves CPUs idle, may have met interference in its step up, and has no
-    /// spare threads that would show it. It tries again soon, and less often each time.
-    Seconds rest_after(const Reading& reading) noexcept {
-        const bool suspect = reading.pool_share > 0.55 && reading.process_share < 0.8 &&
-                             target_ < std::min(limits_.most, 2 * limits_.cpus);
-        const Seconds rest =
-            suspect ? std::exchange(short_rest_, std::min(4 * short_rest_, longest_rest)) : longest_rest;
-        short_rest_ = suspect ? short_rest_ : shortest_rest;
-        return rest * std::max(1.0, 500 * item_time_ / longest_rest);
     }
 
     void start_over(double threads) noexcept {
@@ -185,7 +179,6 @@ private:
     int steps_ = 0;                         // In this search.
     std::optional<ChangeDetector> resting_; // Empty during a search.
     Seconds rest_until_{};
-    Seconds short_rest_ = shortest_rest;
 };
 
 } // namespace queuemgr::detail

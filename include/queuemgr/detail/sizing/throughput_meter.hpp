@@ -18,14 +18,15 @@ struct Activity {
     std::uint64_t completed = 0;
     Seconds pool_cpu{};    ///< CPU time of the pool's workers.
     Seconds process_cpu{}; ///< CPU time of the whole process, the workers included.
+    Seconds runnable{};    ///< How long the average worker ran or waited for a CPU; zero if unknown.
 
     friend Activity operator+(const Activity& a, const Activity& b) noexcept {
         return {a.time + b.time, a.completed + b.completed, a.pool_cpu + b.pool_cpu,
-                a.process_cpu + b.process_cpu};
+                a.process_cpu + b.process_cpu, a.runnable + b.runnable};
     }
     friend Activity operator-(const Activity& a, const Activity& b) noexcept {
         return {a.time - b.time, a.completed - b.completed, a.pool_cpu - b.pool_cpu,
-                a.process_cpu - b.process_cpu};
+                a.process_cpu - b.process_cpu, a.runnable - b.runnable};
     }
 };
 
@@ -37,6 +38,7 @@ struct Reading {
     double error = 0;         ///< Likely relative error of `rate`.
     double pool_share = 0;    ///< The part of all usable CPU time that the workers took.
     double process_share = 0; ///< The same for the whole process.
+    double runnable = 0; ///< The part of their time in which the workers were not blocked; zero if unknown.
     bool interrupted = false; ///< The backlog ran out meanwhile.
 
     /// How long an item holds its worker, by Little's law.
@@ -96,6 +98,7 @@ public:
                        .error = std::max(timing_error, 1 / std::sqrt(items)),
                        .pool_share = window.pool_cpu / available,
                        .process_share = std::max(window.pool_cpu, window.process_cpu) / available,
+                       .runnable = window.runnable / window.time,
                        .interrupted = std::exchange(interrupted_, false)};
     }
 
