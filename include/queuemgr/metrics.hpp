@@ -4,7 +4,9 @@
 #include <queuemgr/detail/observe/prometheus_writer.hpp>
 #include <queuemgr/detail/observe/worker_table.hpp>
 #include <queuemgr/detail/observe/worker_timings.hpp>
+#include <queuemgr/detail/platform/fork_watch.hpp>
 #include <queuemgr/detail/platform/tick_clock.hpp>
+#include <queuemgr/detail/sync/fork_safe_lock.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
 #include <queuemgr/exec/observer.hpp>
 #include <queuemgr/metrics_snapshot.hpp>
@@ -121,7 +123,7 @@ public:
         detail::WorkerTimings& timings = shared_->workers[worker];
         timings.run.record(ran);
         if (timings.items_in_hand == 0) [[unlikely]] {
-            return; // `started` failed for want of memory.
+            return; // `started` failed for want of memory, or ran before a fork.
         }
         if (--timings.items_in_hand == 0) {
             const std::uint64_t since = timings.running_since.get();
@@ -156,16 +158,27 @@ private:
         explicit Shared(MetricsOptions options)
             : slow_after(options.slow_after.get()), on_slow(std::move(options.on_slow)) {}
 
+        /// The parent's running items never end in the child, where they would all seem slow.
+        static void in_child(void* shared) noexcept {
+            static_cast<Shared*>(shared)->workers.for_each(
+                [](std::size_t /*worker*/, detail::WorkerTimings& timings) {
+                    timings.running_since.set(0);
+                    timings.items_in_hand = 0;
+                });
+        }
+
         const Clock clock;
         const std::chrono::nanoseconds slow_after;
         const std::function<void(const SlowItem&)> on_slow;
         detail::WorkerTable<detail::WorkerTimings> workers;
         detail::seam::Atomic<std::uint64_t> slow_items{0};
 
-        detail::seam::Mutex mutex;
+        detail::ForkSafeLock mutex;
         bool attached = false;         // Under `mutex`.
         std::string name;              // Written once, under `mutex`, before any item.
         detail::WorkerTimings senders; // For items that run in their caller. Written under `mutex`.
+
+        detail::platform::ForkWatch watch{in_child, this};
     };
 
     [[nodiscard]] bool watches() const noexcept { return shared_->slow_after != Duration::forever().get(); }

@@ -2,7 +2,8 @@
 
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/observe/trace_writer.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/platform/fork_watch.hpp>
+#include <queuemgr/detail/sync/fork_safe_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/exec/observer.hpp>
 #include <queuemgr/options.hpp>
@@ -15,6 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -46,7 +48,7 @@ public:
         std::vector<Event> events;
         std::uint64_t recorded = 0;
         {
-            const detail::SpinGuard lock(shared_->lock);
+            const std::lock_guard lock(shared_->lock);
             names = shared_->queue_names;
             events = shared_->events;
             recorded = shared_->recorded;
@@ -67,7 +69,7 @@ public:
     };
 
     void attached(const Options& options) {
-        const detail::SpinGuard lock(shared_->lock);
+        const std::lock_guard lock(shared_->lock);
         queue_ = static_cast<std::uint32_t>(shared_->queue_names.size());
         shared_->queue_names.push_back(options.name);
         record_locked({.kind = Event::Kind::backlog, .time = elapsed()});
@@ -92,13 +94,15 @@ public:
     }
 
     void worker_started(std::size_t /*worker*/) {
-        const detail::SpinGuard lock(shared_->lock);
-        record_locked({.kind = Event::Kind::threads, .number = ++threads_, .time = elapsed()});
+        const std::lock_guard lock(shared_->lock);
+        record_locked({.kind = Event::Kind::threads, .number = ++threads(), .time = elapsed()});
     }
 
     void worker_stopped(std::size_t /*worker*/) {
-        const detail::SpinGuard lock(shared_->lock);
-        record_locked({.kind = Event::Kind::threads, .number = --threads_, .time = elapsed()});
+        const std::lock_guard lock(shared_->lock);
+        if (threads() > 0) { // A worker that forked is not counted in the child.
+            record_locked({.kind = Event::Kind::threads, .number = --threads(), .time = elapsed()});
+        }
     }
 
     [[nodiscard]] static std::chrono::nanoseconds period() noexcept { return std::chrono::milliseconds(1); }
@@ -106,10 +110,10 @@ public:
     /// Records both counters if the backlog has changed, so that neither is overwritten for good in a long
     /// run.
     void tick(const Stats& stats) {
-        const detail::SpinGuard lock(shared_->lock);
+        const std::lock_guard lock(shared_->lock);
         if (std::exchange(backlog_, stats.pending) != stats.pending) {
             record_locked({.kind = Event::Kind::backlog, .number = backlog_, .time = elapsed()});
-            record_locked({.kind = Event::Kind::threads, .number = threads_, .time = elapsed()});
+            record_locked({.kind = Event::Kind::threads, .number = threads(), .time = elapsed()});
         }
     }
 
@@ -117,21 +121,34 @@ private:
     using Event = detail::TraceEvent;
 
     struct Shared {
+        static void in_child(void* shared) noexcept { ++static_cast<Shared*>(shared)->forks; }
+
         const detail::TimePoint origin = detail::now();
         std::size_t max_events = 0;
 
-        detail::SpinLock lock; // Guards the rest.
+        detail::ForkSafeLock lock; // Guards the rest.
         std::vector<std::string> queue_names;
         std::vector<Event> events; // A ring, once it has grown to `max_events`.
         std::uint64_t recorded = 0;
+        std::uint64_t forks = 0; // Between the process that made the trace and this one.
+
+        detail::platform::ForkWatch watch{in_child, this};
     };
+
+    /// The queue's workers in this process. Needs the lock.
+    [[nodiscard]] std::size_t& threads() noexcept {
+        if (std::exchange(forks_, shared_->forks) != shared_->forks) {
+            threads_ = 0;
+        }
+        return threads_;
+    }
 
     [[nodiscard]] std::chrono::nanoseconds elapsed() const noexcept {
         return detail::now() - shared_->origin;
     }
 
     void record(const Event& event) {
-        const detail::SpinGuard lock(shared_->lock);
+        const std::lock_guard lock(shared_->lock);
         record_locked(event);
     }
 
@@ -153,6 +170,7 @@ private:
     // These belong to the queue that holds this copy. The counters are under the shared lock.
     std::uint32_t queue_ = 0;
     std::size_t threads_ = 0;
+    std::uint64_t forks_ = 0; // When `threads_` was last used.
     std::size_t backlog_ = 0;
 };
 

@@ -1,5 +1,5 @@
-sources = ['adaptive_test.cpp', 'histogram_test.cpp', 'metrics_test.cpp', 'shed_law_test.cpp', 'shedding_test.cpp',
-           'size_law_test.cpp']
+sources = ['adaptive_test.cpp', 'histogram_test.cpp', 'metrics_test.cpp', 'observers_fork_test.cpp',
+           'shed_law_test.cpp', 'shedding_test.cpp', 'size_law_test.cpp']
 
 jansson = dependency('jansson', required: get_option('integrations'), include_type: 'system')
 if jansson.found()

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <cstddef>
 #include <memory>
 #include <set>
@@ -37,6 +38,7 @@ struct Event {
     std::string label;
     double count = 0;
     double wait = 0;
+    double run = 0;
 };
 
 class Parsed {
@@ -57,7 +59,8 @@ public:
             const json_t* const args = json_object_get(event, "args");
             events.push_back({text(event, "name"), text(event, "ph"), number(event, "pid"),
                               number(event, "tid"), number(event, "ts"), number(event, "dur"),
-                              text(args, "name"), number(args, "count"), number(args, "wait_us")});
+                              text(args, "name"), number(args, "count"), number(args, "wait_us"),
+                              number(args, "run_us")});
         }
     }
 
@@ -152,20 +155,38 @@ TEST_CASE("a full trace keeps the newest events, in order") {
     CHECK(parsed.named("process_name").at(0).label == "jobs");
 }
 
-TEST_CASE("the overlapping items of a batch become slices that nest") {
+TEST_CASE("a batch of any size, or a deep recursion, gives shallow slices that nest") {
+    const bool batch = GENERATE(true, false);
     const qm::Trace trace;
-    qm::Trace hooks = attach(trace, "batches");
-    std::array<qm::Trace::Stamp, 3> stamps;
+    qm::Trace hooks = attach(trace, "deep");
+    std::vector<qm::Trace::Stamp> stamps(2000);
     for (qm::Trace::Stamp& stamp : stamps) {
         hooks.started(stamp, 0);
     }
+    if (!batch) {
+        std::ranges::reverse(stamps);
+    }
     for (qm::Trace::Stamp& stamp : stamps) {
-        std::this_thread::sleep_for(1ms);
         hooks.finished(stamp, 0);
     }
     const std::vector<Event> items = Parsed(trace).named("item");
-    REQUIRE(items.size() == 3);
-    CHECK(items[2].time + items[2].duration < items[0].time + items[0].duration + 0.0001);
+    REQUIRE(items.size() == stamps.size());
+
+    const auto nanoseconds = [](double microseconds) { return std::llround(1000 * microseconds); };
+    std::vector<long long> open_until;
+    std::size_t depth = 0;
+    bool nest = true;
+    for (const Event& item : items) {
+        std::erase_if(open_until, [&](long long end) { return end <= nanoseconds(item.time); });
+        const long long end = nanoseconds(item.time) + nanoseconds(item.duration);
+        nest = nest && (open_until.empty() || end <= open_until.back());
+        open_until.push_back(end);
+        depth = std::max(depth, open_until.size());
+    }
+    CHECK(nest);
+    CHECK(depth <= (batch ? 2U : 65U));
+    CHECK(items.front().duration == items.front().run);
+    CHECK(items[1000].run > items[1000].duration);
 }
 
 TEST_CASE("queues share a trace, and any name stays text") {

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -51,8 +52,9 @@ public:
         text_ =
             R"({"otherData":{"overwritten_events":)" + std::to_string(overwritten) + R"(},"traceEvents":[)";
         const TraceEvent* previous = nullptr;
-        for (const TraceEvent* const next : sorted) {
-            const TraceEvent& event = *next;
+        for (Events rest = sorted; !rest.empty();) {
+            const TraceEvent& event = *rest.front();
+            rest = rest.subspan(1);
             const bool new_queue = previous == nullptr || previous->queue != event.queue;
             if (new_queue) {
                 const std::string& name = queue_names_[event.queue];
@@ -63,13 +65,18 @@ public:
                       event.track() == 0 ? "callers" : "worker " + std::to_string(event.number));
                 open_until_.clear();
             }
-            write(event);
+            write(event, rest);
             previous = &event;
         }
         return std::move(text_) + "\n]}\n";
     }
 
 private:
+    using Events = std::span<const TraceEvent* const>;
+
+    /// Perfetto drops slices from a depth of 512.
+    static constexpr std::size_t most_open = 64;
+
     void begin(const TraceEvent& event, const char* name, char phase) {
         text_ += text_.back() == '[' ? "\n" : ",\n";
         text_ += R"({"name":")" + std::string(name) + R"(","ph":")" + phase + R"(","pid":)" +
@@ -88,7 +95,7 @@ private:
         text_ += R"(,"args":{"name":)" + quote(name, Syntax::json) + "}}";
     }
 
-    void write(const TraceEvent& event) {
+    void write(const TraceEvent& event, Events later) {
         if (event.is_counter()) {
             begin(event, event.kind == TraceEvent::Kind::backlog ? "backlog" : "threads", 'C');
             text_ += R"(,"args":{"count":)" + std::to_string(event.number) + "}}";
@@ -97,19 +104,37 @@ private:
             text_ += R"(,"s":"t"})";
         } else {
             begin(event, "item", 'X');
-            text_ += R"(,"dur":)" + in_microseconds(nested_end(event) - event.time) +
+            text_ += R"(,"dur":)" + in_microseconds(nested_end(event, later) - event.time) +
                      R"(,"args":{"wait_us":)" + in_microseconds(event.waited) + R"(,"run_us":)" +
                      in_microseconds(event.ran) + "}}";
         }
     }
 
-    /// The slices of a track must nest, but the items of a batch overlap: each ends with the one around it.
-    std::chrono::nanoseconds nested_end(const TraceEvent& item) {
+    /// The slices of a track must nest, but the items of a batch overlap. So the first stands for the batch,
+    /// and the others lie side by side under it, each cut short by the next. So do items that nest too
+    /// deeply.
+    std::chrono::nanoseconds nested_end(const TraceEvent& item, Events later) {
         while (!open_until_.empty() && open_until_.back() <= item.time) {
             open_until_.pop_back();
         }
         const std::chrono::nanoseconds end = item.time + item.ran;
-        return open_until_.emplace_back(open_until_.empty() ? end : std::min(end, +open_until_.back()));
+        if (open_until_.empty() || (end < open_until_.back() && open_until_.size() < most_open)) {
+            return open_until_.emplace_back(end);
+        }
+        return std::min({end, open_until_.back(), next_start(item, later)});
+    }
+
+    /// When the next item on the same track starts.
+    [[nodiscard]] static std::chrono::nanoseconds next_start(const TraceEvent& item, Events later) noexcept {
+        for (const TraceEvent* const next : later) {
+            if (next->queue != item.queue || next->track() != item.track()) {
+                break;
+            }
+            if (next->kind == TraceEvent::Kind::item) {
+                return next->time;
+            }
+        }
+        return std::chrono::nanoseconds::max();
     }
 
     const std::vector<std::string>& queue_names_;

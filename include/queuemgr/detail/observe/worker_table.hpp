@@ -7,14 +7,24 @@
 #include <bit>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 
 namespace queuemgr::detail {
 
-/// A `Slot` for each worker index, found without a lock. It grows in blocks that double, so no slot moves.
+/// A `Slot` for each worker index, with no lock for a fork to leave held. It grows in blocks that double, so
+/// no slot moves.
 template <class Slot>
 class WorkerTable {
 public:
+    WorkerTable() = default;
+    WorkerTable(const WorkerTable&) = delete;
+    WorkerTable& operator=(const WorkerTable&) = delete;
+
+    ~WorkerTable() {
+        for (const seam::Atomic<Slot*>& block : published_) {
+            delete[] block.load(std::memory_order_relaxed);
+        }
+    }
+
     [[nodiscard]] Slot& operator[](std::size_t worker) {
         const std::size_t block = static_cast<std::size_t>(std::bit_width(worker + 1)) - 1;
         Slot* slots = published_[block].load(std::memory_order_acquire);
@@ -41,17 +51,15 @@ private:
     static constexpr std::size_t size_of(std::size_t block) noexcept { return std::size_t{1} << block; }
 
     [[gnu::noinline]] Slot* allocate(std::size_t block) {
-        const std::lock_guard lock(mutex_);
-        if (!owned_[block]) {
-            owned_[block] = std::make_unique<Slot[]>(size_of(block));
-            published_[block].store(owned_[block].get(), std::memory_order_release);
-        }
-        return owned_[block].get();
+        auto fresh = std::make_unique<Slot[]>(size_of(block));
+        Slot* earlier = nullptr;
+        return published_[block].compare_exchange_strong(earlier, fresh.get(), std::memory_order_acq_rel)
+                   ? fresh.release()
+                   : earlier;
     }
 
-    std::array<seam::Atomic<Slot*>, blocks> published_{}; // Each store publishes its block's zeroed slots.
-    seam::Mutex mutex_;
-    std::array<std::unique_ptr<Slot[]>, blocks> owned_; // Under `mutex_`.
+    /// Owns the blocks. Each exchange publishes its block's zeroed slots.
+    std::array<seam::Atomic<Slot*>, blocks> published_{};
 };
 
 } // namespace queuemgr::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 
@@ -52,16 +53,24 @@ private:
         return best;
     }
 
+    static double measure_rate() noexcept {
+        const Instant first = read_both();
+        Instant last = first;
+        while (last.nanoseconds - first.nanoseconds < 500'000 || last.ticks <= first.ticks) {
+            last = read_both();
+        }
+        return static_cast<double>(last.nanoseconds - first.nanoseconds) /
+               static_cast<double>(last.ticks - first.ticks);
+    }
+
     static double measured_rate() noexcept {
-        static const double rate = [] {
-            const Instant first = read_both();
-            Instant last = first;
-            while (last.nanoseconds - first.nanoseconds < 500'000 || last.ticks <= first.ticks) {
-                last = read_both();
-            }
-            return static_cast<double>(last.nanoseconds - first.nanoseconds) /
-                   static_cast<double>(last.ticks - first.ticks);
-        }();
+        // Not a guarded static: a fork during its initialisation would leave the child waiting for ever.
+        static constinit std::atomic<double> known{0};
+        double rate = known.load(std::memory_order_relaxed);
+        if (rate <= 0) {
+            rate = measure_rate();
+            known.store(rate, std::memory_order_relaxed);
+        }
         return rate;
     }
 
