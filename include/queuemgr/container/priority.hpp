@@ -36,9 +36,8 @@ concept PartiallyOrdered = requires(const Value& a, const Value& b) {
 /// misplace the rest.
 template <PartiallyOrdered Value, class Less>
 [[nodiscard]] bool less_with_nan_lowest(const Value& a, const Value& b, const Less& less) {
-    const auto is_nan = [](const Value& value) {
-        return std::is_neq(value <=> value);
-    }; // NOLINT(misc-redundant-expression)
+    // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself
+    const auto is_nan = [](const Value& value) { return std::is_neq(value <=> value); };
     return !is_nan(b) && (is_nan(a) || less(a, b));
 }
 
