@@ -104,7 +104,9 @@ inline std::string_view cut(std::string_view& text, char separator) {
     const std::string subtree = mount_path(cut(mount, ' '));
     std::string directory = root + mount_path(cut(mount, ' '));
     std::string_view below = own_group(groups, version2);
-    if (!(std::string(below) + '/').starts_with(subtree + '/') || below.starts_with("/../")) {
+    // In a cgroup namespace, both paths begin with a "/.." for each level that they climb above its root.
+    const std::string group = std::string(below) + '/';
+    if (below.empty() || !group.starts_with(subtree + '/') || group.starts_with(subtree + "/../")) {
         return unlimited; // The mount shows another part of the hierarchy.
     }
     below.remove_prefix(subtree.size());
