@@ -28,10 +28,6 @@ public:
 #else
     ForkWatch(Handler in_child, void* owner, Handler before = nullptr, Handler in_parent = nullptr)
         : before_(before), in_parent_(in_parent), in_child_(in_child), owner_(owner) {
-        ::pthread_once(&list_->once, install);
-        if (!list_->installed) {
-            detail::raise(std::bad_alloc()); // The only way in which pthread_atfork fails.
-        }
         ::pthread_mutex_lock(&list_->mutex);
         next_ = list_->first;
         if (next_ != nullptr) {
@@ -60,35 +56,47 @@ private:
         ForkWatch* first = nullptr;
     };
 
-    [[nodiscard]] static List& local_list() noexcept {
+    // Unloading a shared library removes the handlers that it installed, so no other may rely on them. Hidden
+    // visibility gives each library its own list and handlers, whatever flags it is built with.
+
+    [[nodiscard, gnu::visibility("hidden")]] static List& local_list() noexcept {
         static constinit List list;
         return list;
     }
 
-    static void install() noexcept {
+    [[nodiscard, gnu::visibility("hidden")]] static List& installed_list() {
+        List& list = local_list();
+        ::pthread_once(&list.once, install);
+        if (!list.installed) {
+            detail::raise(std::bad_alloc()); // The only way in which pthread_atfork fails.
+        }
+        return list;
+    }
+
+    [[gnu::visibility("hidden")]] static void install() noexcept {
         // A child that was forked midway through runs this again, and may already have the handlers.
         List& list = local_list();
         list.installed =
             list.installed || ::pthread_atfork(notify_before, notify_in_parent, notify_in_child) == 0;
     }
 
-    static void notify_before() noexcept {
+    [[gnu::visibility("hidden")]] static void notify_before() noexcept {
         ::pthread_mutex_lock(&local_list().mutex);
         notify(&ForkWatch::before_);
     }
 
-    static void notify_in_parent() noexcept {
+    [[gnu::visibility("hidden")]] static void notify_in_parent() noexcept {
         notify(&ForkWatch::in_parent_);
         ::pthread_mutex_unlock(&local_list().mutex);
     }
 
-    static void notify_in_child() noexcept {
+    [[gnu::visibility("hidden")]] static void notify_in_child() noexcept {
         local_list().installed = true;
         ::pthread_mutex_unlock(&local_list().mutex);
         notify(&ForkWatch::in_child_);
     }
 
-    static void notify(Handler ForkWatch::* which) noexcept {
+    [[gnu::visibility("hidden")]] static void notify(Handler ForkWatch::* which) noexcept {
         for (const ForkWatch* next = local_list().first; next != nullptr;) {
             const ForkWatch& watch = *next;
             next = watch.next_;
@@ -102,7 +110,7 @@ private:
     Handler in_parent_;
     Handler in_child_;
     void* owner_;
-    List* list_ = &local_list(); ///< Under hidden visibility each shared library has a list of its own.
+    List* list_ = &installed_list();
     ForkWatch** link_ =
         &list_->first; ///< The pointer that points here. Under the list's mutex, as is `next_`.
     ForkWatch* next_ = nullptr;
