@@ -1,6 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/platform/type_id.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -13,21 +14,17 @@ namespace queuemgr {
 
 namespace detail {
 
-/// Its address stands for `T`. It is not const, so no linker folds two into one.
-template <class T>
-[[gnu::visibility("default")]] inline char type_tag = 0;
-
 struct StageBox {
     virtual ~StageBox() = default;
     std::string stage;
     std::size_t index = 0;
-    bool has_item = false;      ///< False if the stage consumed it, or moving it here threw.
-    const char* type = nullptr; ///< The `type_tag` of the item.
+    bool has_item = false;                  ///< False if the stage consumed it, or moving it here threw.
+    const platform::TypeId* type = nullptr; ///< The item's.
 };
 
 template <class T>
 struct StageBoxOf final : StageBox {
-    StageBoxOf() noexcept { type = &type_tag<T>; }
+    StageBoxOf() noexcept { type = &platform::type_id<T>; }
 
     std::optional<T> item; ///< Set if `has_item`.
 };
@@ -74,7 +71,7 @@ public:
 private:
     template <class T>
     [[nodiscard]] T* find() const noexcept {
-        if (box_->type != &detail::type_tag<T>) {
+        if (*box_->type != detail::platform::type_id<T>) {
             return nullptr;
         }
         std::optional<T>& item = static_cast<detail::StageBoxOf<T>&>(*box_).item;

@@ -1,0 +1,20 @@
+// tests/process/ reads items across shared libraries.
+
+#include <queuemgr/detail/platform/type_id.hpp>
+
+#include <support/catch.hpp>
+
+using queuemgr::detail::platform::type_id;
+
+TEST_CASE("Types with one spelling are told apart within a program") {
+    struct Local {};
+    const auto& outer = type_id<Local>;
+    CHECK(outer == type_id<Local>);
+    {
+        struct Local {};
+        CHECK(outer != type_id<Local>);
+    }
+    const auto first = [] {};
+    const auto second = [] {};
+    CHECK(type_id<decltype(first)> != type_id<decltype(second)>);
+}
