@@ -11,10 +11,13 @@
 #include <future>
 #include <memory>
 #include <string>
+#include <system_error>
 #include <thread>
 
 #ifdef __linux__
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace qm = queuemgr;
@@ -93,9 +96,19 @@ TEMPLATE_TEST_CASE("A handle tells the CPU time of its own thread", "", qm::JThr
 TEST_CASE("A thread's name keeps its index and whole characters") {
     CHECK(ThreadName("resolver", 3).text == std::string("resolver/3"));
     CHECK(ThreadName("", 0).text == std::string("queuemgr/0"));
-    CHECK(ThreadName("a-very-long-queue-name", 127).text == std::string("a-very-long/127"));
-    CHECK(ThreadName("123456789012\xC3\xA9", 1).text == std::string("123456789012/1"));
+    CHECK(ThreadName("exactly-fills", 1, 15).text == std::string("exactly-fills/1"));
+    CHECK(ThreadName("12345\xC3\xA9-middle-\xC3\xA9uvwxyz", 1, 15).text == std::string("12345~uvwxyz/1"));
+    CHECK(ThreadName(std::string(99, '\x80'), 1, 15).text == std::string("~/1"));
     CHECK(ThreadName("%s%n", 1).text == std::string("%s%n/1"));
+}
+
+TEST_CASE("A long name keeps its start and its end") {
+    CHECK(ThreadName("image-pipeline-decode", 3, 15).text == std::string("image-~decode/3"));
+    CHECK(ThreadName("image-pipeline-encode", 3, 15).text == std::string("image-~encode/3"));
+    CHECK(ThreadName("queuemgr-timer", 0, 15).text == std::string("queuem~-timer/0"));
+    CHECK(ThreadName("a-very-long-queue-name", 127, 15).text == std::string("a-ver~-name/127"));
+    CHECK(ThreadName("a-very-long-queue-name", UINT32_MAX, 15).text == std::string("a~me/4294967295"));
+    CHECK(std::string(ThreadName(std::string(99, 'x'), 1).text).size() == ThreadName::system_limit);
 }
 
 TEST_CASE("NativeThreads gives a worker the stack it asks for") {
@@ -146,6 +159,34 @@ TEST_CASE("NativeThreads applies its settings to the worker alone") {
     CHECK(worker_nice == 19);
     CHECK(ThreadState{} == before);
     CHECK(getpriority(PRIO_PROCESS, 0) == nice_before);
+}
+
+TEST_CASE("A worker that may not raise its priority keeps the lower one, unless it asked for a high one") {
+    constexpr int refused = 100;
+    const auto priority =
+        GENERATE(qm::ThreadPriority::low, qm::ThreadPriority::normal, qm::ThreadPriority::high);
+    int starter_nice = 0;
+    int worker_nice = refused;
+    bool unprivileged = false;
+    std::thread([&] {
+        // Unlike the C library's call, this one changes the user of the calling thread alone.
+        constexpr long nobody = 65534;
+        syscall(SYS_setresuid, nobody, nobody, nobody);
+        setpriority(PRIO_PROCESS, 0, 15);
+        starter_nice = getpriority(PRIO_PROCESS, 0);
+        unprivileged = setpriority(PRIO_PROCESS, 0, 10) != 0;
+        try {
+            run_worker(qm::NativeThreads{.priority = priority},
+                       [&] { worker_nice = getpriority(PRIO_PROCESS, 0); });
+        } catch (const std::system_error&) {
+            worker_nice = refused;
+        }
+    }).join();
+    if (unprivileged) {
+        CHECK(worker_nice == (priority == qm::ThreadPriority::high ? refused : starter_nice));
+    } else if (priority == qm::ThreadPriority::low) { // RLIMIT_NICE allows it.
+        CHECK(worker_nice == 10);
+    }
 }
 
 #endif

@@ -5,14 +5,18 @@
 #include <support/catch.hpp>
 
 using queuemgr::detail::platform::type_id;
+using queuemgr::detail::platform::TypeId;
 
 TEST_CASE("Types with one spelling are told apart within a program") {
-    struct Local {};
-    const auto& outer = type_id<Local>;
-    CHECK(outer == type_id<Local>);
+    const TypeId* earlier = nullptr;
     {
         struct Local {};
-        CHECK(outer != type_id<Local>);
+        earlier = &type_id<Local>;
+        CHECK(*earlier == type_id<Local>);
+    }
+    {
+        struct Local {};
+        CHECK(*earlier != type_id<Local>);
     }
     const auto first = [] {};
     const auto second = [] {};

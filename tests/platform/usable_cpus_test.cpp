@@ -1,14 +1,17 @@
+#include <queuemgr/detail/platform/processor_groups.hpp>
 #include <queuemgr/detail/platform/usable_cpus.hpp>
 
 #include <support/catch.hpp>
 #include <support/thread_state.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace platform = queuemgr::detail::platform;
 using platform::cgroup::unlimited;
@@ -20,6 +23,38 @@ TEST_CASE("The usable CPUs are the lesser of affinity and quota, and at least 1"
     CHECK(platform::usable_cpus(0, unlimited) == 1);
     CHECK(platform::usable_cpus() >= 1);
 }
+
+TEST_CASE("CPUs are counted and numbered through all processor groups") {
+    constexpr std::uint64_t all = UINT64_MAX;
+    platform::ProcessorGroups system{.groups = {{{64, all}, {48, all >> 16}, {8, 0xFF}}}, .current = 1};
+    CHECK(system.allowed_cpus() == 48);
+    system.threads_span_groups = true;
+    CHECK(system.allowed_cpus() == 120);
+
+    using Cpus = std::vector<std::size_t>;
+    using platform::GroupMask;
+    CHECK(system.affinity(Cpus{63}, 0) == GroupMask{0, std::uint64_t{1} << 63});
+    CHECK(system.affinity(Cpus{64, 66}, 5) == GroupMask{1, 0b101});
+    CHECK(system.affinity(Cpus{112, 120}, 1) == GroupMask{2, 1});
+    CHECK(system.affinity(Cpus{120, SIZE_MAX}, 0).mask == 0);
+
+    const Cpus spread{119, 0, 1, 1};
+    CHECK(system.affinity(spread, 1) == GroupMask{0, 0b11});
+    CHECK(system.affinity(spread, 2) == GroupMask{2, 0x80});
+    CHECK(system.affinity(spread, 3) == GroupMask{0, 0b11});
+    system.groups[0].allowed = 0;
+    CHECK(system.affinity(spread, 0) == GroupMask{2, 0x80});
+}
+
+#ifdef _WIN32
+
+TEST_CASE("The system's processor groups are found") {
+    const platform::ProcessorGroups system = platform::processor_groups();
+    CHECK(system.groups[system.current].allowed != 0);
+    CHECK(system.allowed_cpus() == platform::allowed_cpus());
+}
+
+#endif
 
 #ifdef __linux__
 
@@ -107,6 +142,28 @@ TEST_CASE_METHOD(FakeSystem, "A container's mount shows only its own subtree") {
     join("4:cpu:/docker/abc", mount);
     CHECK(quota() == 2);
     join("4:cpu:/docker/abcdef", mount);
+    CHECK(quota() == unlimited);
+}
+
+TEST_CASE_METHOD(FakeSystem, "A group outside the mount takes no quota from it") {
+    write("/cpu.max", "100000 100000");
+    write("/cg/cpu.max", "200000 100000");
+    for (const std::string group : {"0::/..", "0::/../", "0::/../..", "0::/../other", "4:memory:/"}) {
+        CAPTURE(group);
+        join(group, version2_mount);
+        CHECK(quota() == unlimited);
+    }
+    join("0::/..hidden", version2_mount);
+    CHECK(quota() == 2);
+}
+
+TEST_CASE_METHOD(FakeSystem, "A mount from above the namespace's root shows the groups below it") {
+    const std::string mount = "30 22 0:26 /.. /cg rw - cgroup2 cgroup2 rw";
+    write("/cg/cpu.max", "400000 100000");
+    write("/cg/other/cpu.max", "300000 100000");
+    join("0::/../other", mount);
+    CHECK(quota() == 3);
+    join("0::/../..", mount);
     CHECK(quota() == unlimited);
 }
 

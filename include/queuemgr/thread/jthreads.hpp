@@ -1,11 +1,14 @@
 #pragma once
 
+#include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/platform/module_reference.hpp>
 #include <queuemgr/detail/platform/thread_cpu_time.hpp>
 #include <queuemgr/detail/platform/thread_name.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
 #include <queuemgr/thread/concept.hpp>
 
 #include <chrono>
+#include <system_error>
 #include <utility>
 
 namespace queuemgr {
@@ -16,9 +19,16 @@ namespace detail {
 template <class Thread>
 class StandardThread {
 public:
-    explicit StandardThread(WorkerMain main) : thread_(Entry{std::move(main)}) {}
+    explicit StandardThread(WorkerMain main) : thread_(Entry{std::move(main)}) {
+        if constexpr (is_native) {
+            module_ = platform::ModuleReference(thread_.native_handle());
+        }
+    }
 
-    void join() { thread_.join(); }
+    void join() {
+        thread_.join();
+        module_.release();
+    }
 
     void detach() { thread_.detach(); }
 
@@ -46,6 +56,7 @@ private:
     };
 
     Thread thread_;
+    platform::ModuleReference module_;
 };
 
 } // namespace detail
@@ -57,7 +68,13 @@ struct JThreads {
     using Handle = detail::StandardThread<detail::seam::Thread>;
 
     /// Starts a worker, or throws `std::system_error`.
-    [[nodiscard]] static Handle start(WorkerMain main) { return Handle(std::move(main)); }
+    [[nodiscard]] static Handle start(WorkerMain main) {
+        if (detail::platform::UnloadGuard::refuses_threads()) {
+            detail::raise(std::system_error(std::make_error_code(std::errc::resource_deadlock_would_occur),
+                                            "queuemgr: no thread can start while a DLL is being unloaded"));
+        }
+        return Handle(std::move(main));
+    }
 };
 
 } // namespace queuemgr

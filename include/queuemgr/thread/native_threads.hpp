@@ -1,6 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/platform/module_reference.hpp>
 #include <queuemgr/detail/platform/native_thread.hpp>
 #include <queuemgr/detail/platform/thread_name.hpp>
 #include <queuemgr/detail/platform/thread_settings.hpp>
@@ -18,7 +19,8 @@
 namespace queuemgr {
 
 /// A worker's share of the CPU: a nice value on Linux (19, 10, 0, -10, -20; raising it takes a privilege), a
-/// thread priority on Windows, a quality of service on macOS.
+/// thread priority on Windows, a quality of service on macOS. Up to `normal`, a worker that may not raise
+/// its priority keeps the lower one that it has.
 enum class ThreadPriority : signed char { lowest = -2, low, normal, high, highest };
 
 /// A thread policy with the settings that `std::jthread` lacks: `NativeThreads{.stack_size = 1 << 20}`.
@@ -32,6 +34,7 @@ struct NativeThreads {
     /// Bytes of stack for each worker; 0 is the system's default.
     std::size_t stack_size = 0;
     /// The CPUs on which workers may run; empty keeps those of the queue's creator. macOS has no affinity.
+    /// Windows confines each worker to those in one processor group, and shares the workers among the groups.
     std::vector<std::size_t> affinity{};
     /// Unset leaves the priority as the system gives it.
     std::optional<ThreadPriority> priority{};
@@ -41,6 +44,11 @@ struct NativeThreads {
 
     /// Starts a worker, and returns once it has applied the settings.
     [[nodiscard]] Handle start(WorkerMain main) const {
+        if (detail::platform::holds_loader_lock()) { // The new thread would wait for it, and we for the
+                                                     // thread.
+            fail(std::make_error_code(std::errc::resource_deadlock_would_occur),
+                 "start a thread while a DLL is being loaded or unloaded");
+        }
         Launch launch(*this, std::move(main));
         Handle thread;
         const auto create = [&] { return thread.start(launch, stack_size); };
@@ -70,7 +78,7 @@ private:
 
         void run() noexcept {
             const WorkerMain main = std::move(main_);
-            const Verdict verdict = settings_->apply();
+            const Verdict verdict = settings_->apply(main.index());
             {
                 const std::lock_guard lock(mutex_);
                 verdict_ = verdict;
@@ -98,10 +106,10 @@ private:
         std::optional<Verdict> verdict_; ///< Under `mutex_`.
     };
 
-    [[nodiscard]] Verdict apply() const noexcept {
+    [[nodiscard]] Verdict apply(std::size_t worker) const noexcept {
         Verdict verdict;
         if (!affinity.empty()) {
-            verdict = {detail::platform::set_affinity(affinity), "affinity"};
+            verdict = {detail::platform::set_affinity(affinity, worker), "affinity"};
         }
         if (!verdict.error && priority) {
             const bool valid = ThreadPriority::lowest <= *priority && *priority <= ThreadPriority::highest;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/detail/platform/module_reference.hpp>
 #include <queuemgr/detail/platform/thread_cpu_time.hpp>
 #include <queuemgr/detail/platform/win32.hpp>
 
@@ -23,12 +24,15 @@ class NativeThread {
 public:
     NativeThread() = default;
     NativeThread(NativeThread&& other) noexcept
-        : handle_(other.handle_), joinable_(std::exchange(other.joinable_, false)) {}
+        : handle_(other.handle_),
+          joinable_(std::exchange(other.joinable_, false)),
+          module_(std::move(other.module_)) {}
     NativeThread& operator=(NativeThread&& other) noexcept {
         if (this != &other) {
             join();
             handle_ = other.handle_;
             joinable_ = std::exchange(other.joinable_, false);
+            module_ = std::move(other.module_);
         }
         return *this;
     }
@@ -39,12 +43,16 @@ public:
     [[nodiscard]] std::error_code start(Task& task, std::size_t stack_size) noexcept {
         const int error = create(enter<Task>, &task, stack_size);
         joinable_ = error == 0;
+        if (joinable_) {
+            module_ = ModuleReference(handle_);
+        }
         return {error, std::generic_category()};
     }
 
     void join() noexcept {
         if (std::exchange(joinable_, false)) {
             wait_and_release();
+            module_.release();
         }
     }
 
@@ -116,6 +124,7 @@ private:
     pthread_t handle_{};
 #endif
     bool joinable_ = false;
+    ModuleReference module_;
 };
 
 } // namespace queuemgr::detail::platform

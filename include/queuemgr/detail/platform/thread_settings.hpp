@@ -3,6 +3,7 @@
 // Settings that a thread applies to itself. Each returns why the system refused, if it did.
 
 #include <queuemgr/detail/platform/cpu_set.hpp>
+#include <queuemgr/detail/platform/processor_groups.hpp>
 #include <queuemgr/detail/platform/signal_mask.hpp>
 #include <queuemgr/detail/platform/win32.hpp>
 
@@ -27,9 +28,10 @@ namespace queuemgr::detail::platform {
 #endif
 }
 
-/// Confines the calling thread to those of `cpus` that it may use; there must be one.
-[[nodiscard]] inline std::error_code
-set_affinity([[maybe_unused]] const std::vector<std::size_t>& cpus) noexcept {
+/// Confines the calling thread to those of `cpus` that it may use; there must be one. On Windows
+/// the `worker`'s index chooses among their processor groups.
+[[nodiscard]] inline std::error_code set_affinity([[maybe_unused]] const std::vector<std::size_t>& cpus,
+                                                  [[maybe_unused]] std::size_t worker) noexcept {
 #if defined(__linux__)
     CpuSet set;
     for (const std::size_t cpu : cpus) {
@@ -39,15 +41,11 @@ set_affinity([[maybe_unused]] const std::vector<std::size_t>& cpus) noexcept {
     }
     return set.apply() ? std::error_code() : last_error();
 #elif defined(_WIN32)
-    win32::Mask wanted = 0;
-    for (const std::size_t cpu : cpus) {
-        wanted |= cpu < 8 * sizeof(wanted) ? win32::Mask{1} << cpu : 0;
+    const GroupMask chosen = processor_groups().affinity(cpus, worker);
+    if (chosen.mask == 0) {
+        return std::make_error_code(std::errc::invalid_argument);
     }
-    win32::Mask process = 0;
-    win32::Mask system = 0;
-    win32::GetProcessAffinityMask(win32::GetCurrentProcess(), &process, &system);
-    return win32::SetThreadAffinityMask(win32::GetCurrentThread(), wanted & process) != 0 ? std::error_code()
-                                                                                          : last_error();
+    return set_group_affinity(chosen) ? std::error_code() : last_error();
 #else
     return std::make_error_code(std::errc::not_supported);
 #endif
@@ -59,8 +57,13 @@ set_affinity([[maybe_unused]] const std::vector<std::size_t>& cpus) noexcept {
     // On Linux each thread has a nice value of its own. -1 is a valid one, so only errno shows a failure.
     constexpr int nice_values[] = {19, 10, 0, -10, -20};
     const int current = ::nice(0);
+    const int change = nice_values[level + 2] - current;
     errno = 0;
-    return ::nice(nice_values[level + 2] - current) == -1 ? last_error() : std::error_code();
+    if (::nice(change) != -1 || errno == 0) {
+        return {};
+    }
+    // The process runs at a lower priority still, and may not raise it. Only a level above normal needs that.
+    return change < 0 && level <= 0 ? std::error_code() : last_error();
 #elif defined(_WIN32)
     return win32::SetThreadPriority(win32::GetCurrentThread(), level) != 0 ? std::error_code() : last_error();
 #elif defined(__APPLE__)
@@ -81,7 +84,7 @@ set_signal_mask([[maybe_unused]] const std::vector<int>& numbers) noexcept {
         if (number < 1 || number > last_signal) {
             return std::make_error_code(std::errc::invalid_argument);
         }
-        blocked |= signal_bit(number);
+        blocked = blocked | signal_bit(number);
     }
     set_blocked_signals(blocked);
 #endif

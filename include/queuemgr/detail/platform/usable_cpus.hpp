@@ -2,10 +2,9 @@
 
 #include <queuemgr/detail/platform/cpu_quota.hpp>
 #include <queuemgr/detail/platform/cpu_set.hpp>
-#include <queuemgr/detail/platform/win32.hpp>
+#include <queuemgr/detail/platform/processor_groups.hpp>
 
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <thread>
 
@@ -18,12 +17,8 @@ namespace queuemgr::detail::platform {
         return count;
     }
 #elif defined(_WIN32)
-    // The masks cover one processor group, so they count only where the process has been confined.
-    win32::Mask process = 0;
-    win32::Mask system = 0;
-    if (win32::GetProcessAffinityMask(win32::GetCurrentProcess(), &process, &system) != 0 &&
-        process != system) {
-        return static_cast<std::size_t>(std::popcount(process));
+    if (const std::size_t count = processor_groups().allowed_cpus(); count != 0) {
+        return count;
     }
 #endif
     return std::thread::hardware_concurrency();

@@ -28,7 +28,6 @@ __declspec(dllimport) int __stdcall GetProcessAffinityMask(void*, Mask*, Mask*);
 __declspec(dllimport) int __stdcall GetThreadTimes(void*, _FILETIME*, _FILETIME*, _FILETIME*, _FILETIME*);
 __declspec(dllimport) int __stdcall MultiByteToWideChar(unsigned, unsigned long, const char*, int, wchar_t*,
                                                         int);
-__declspec(dllimport) Mask __stdcall SetThreadAffinityMask(void*, Mask);
 __declspec(dllimport) int __stdcall SetThreadPriority(void*, int);
 __declspec(dllimport) unsigned long __stdcall WaitForSingleObject(void*, unsigned long);
 }
@@ -38,6 +37,14 @@ template <class Pointer>
 [[nodiscard]] Pointer find_function(const wchar_t* module_name, const char* name) noexcept {
     const Procedure found = GetProcAddress(GetModuleHandleW(module_name), name);
     return reinterpret_cast<Pointer>(reinterpret_cast<void (*)()>(found));
+}
+
+/// Calls a function that kernel32.dll has had since Windows 7. It is found by name, since no declaration
+/// could match that of <windows.h> for every `_WIN32_WINNT`. The arguments must have the sizes of its
+/// parameters.
+template <class Result, class... Arguments>
+Result call_kernel(const char* name, Arguments... arguments) noexcept {
+    return find_function<Result(__stdcall*)(Arguments...)>(L"kernel32.dll", name)(arguments...);
 }
 
 } // namespace queuemgr::detail::platform::win32

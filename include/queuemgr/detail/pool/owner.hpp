@@ -1,6 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/platform/fork_watch.hpp>
+#include <queuemgr/detail/platform/module_reference.hpp>
 #include <queuemgr/detail/platform/process_exit.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 
@@ -28,6 +29,7 @@ public:
 
     ~Owner() {
         if (live_.load(std::memory_order_acquire) != nullptr && !platform::other_threads_were_killed()) {
+            [[maybe_unused]] const platform::UnloadGuard unloading{};
             owned_->finish();
         } else {
             std::construct_at(&owned_); // Leaks it.
