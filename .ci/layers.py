@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Checks that includes point one way: no header includes one of a higher layer."""
+"""Checks that no header includes one of a higher layer, and that users meet no attribute that MSVC warns of."""
 
 import re
 import sys
+from functools import cache
 from pathlib import Path
 
 HEADERS = Path(__file__).resolve().parents[1] / "include/queuemgr"
@@ -11,7 +12,7 @@ LAYERS = [
     r"pipeline|stage|executor|ready_fd|metrics|histogram|trace|detail/(pipeline|executor|observe)/",
     r"queuemgr|make_queue|queue_mgr|detail/queue/",
     r"thread_pool|detail/pool/",
-    r"(container|thread|balance|exec)/|context|detail/(arguments|hook_checks|erased_exec)",
+    r"(container|thread|balance|exec)/|context|detail/(arguments|hook_checks|erased_exec|stealing_container)",
     r"(?!detail/(sync/|platform/|exceptions|function|intrusive_list))",
     r"detail/sync/",
     r"",
@@ -22,11 +23,28 @@ def depth(name: str) -> int:
     return next(index for index, layer in enumerate(LAYERS) if re.match(layer, name))
 
 
+TEXTS = {path.relative_to(HEADERS).as_posix(): path.read_text("utf-8") for path in sorted(HEADERS.rglob("*.hpp"))}
+INCLUDES = {name: re.findall(r"^#include <queuemgr/(.*)>", text, re.M) for name, text in TEXTS.items()}
+PUSH, POP = "detail/platform/warnings_push.hpp", "detail/platform/warnings_pop.hpp"
+
+
+@cache
+def has_gnu_attribute(name: str) -> bool:
+    """In itself, or in the headers of detail/ that it brings in."""
+    inner = [included for included in INCLUDES[name] if included.startswith("detail/") and included != PUSH]
+    return "gnu::" in TEXTS[name] or any(map(has_gnu_attribute, inner))
+
+
 upward = [
     f"{name} includes {included}, of a higher layer"
-    for path in sorted(HEADERS.rglob("*.hpp"))
-    for name in [path.relative_to(HEADERS).as_posix()]
-    for included in re.findall(r"^#include <queuemgr/(.*)>", path.read_text("utf-8"), re.M)
+    for name in TEXTS
+    for included in INCLUDES[name]
     if depth(included) < depth(name)
 ]
-sys.exit("\n".join(upward) or None)
+unguarded = [
+    f"{name} must begin with {PUSH} and end with {POP}"
+    for name in TEXTS
+    if not name.startswith("detail/") and has_gnu_attribute(name)
+    if INCLUDES[name][:1] != [PUSH] or not TEXTS[name].endswith(f"{POP}>\n")
+]
+sys.exit("\n".join(upward + unguarded) or None)

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
+#include <queuemgr/detail/consumption.hpp>
 #include <queuemgr/detail/send_calls.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/options.hpp>
@@ -12,6 +15,7 @@ namespace queuemgr {
 namespace detail {
 
 struct Worker;
+struct ContextAccess;
 
 /// The way into a queue, for a context, which cannot know the queue's whole type.
 template <class T>
@@ -32,9 +36,9 @@ template <class T>
 class Context : public detail::SendCalls<Context<T>, T> {
 public:
     /// Made by the queue.
-    Context(detail::Entrance<T>& queue, detail::Worker& worker, std::size_t index, bool& renew_state,
+    Context(detail::Entrance<T>& queue, detail::Worker& worker, std::size_t index, detail::CallNotes& notes,
             const std::stop_source& stop) noexcept
-        : queue_(&queue), worker_(&worker), index_(index), renew_state_(&renew_state), stop_(&stop) {}
+        : queue_(&queue), worker_(&worker), index_(index), notes_(&notes), stop_(&stop) {}
 
     /// Stop is requested by `Shutdown::discard` and `Shutdown::detach`.
     [[nodiscard]] std::stop_token stop_token() const noexcept { return stop_->get_token(); }
@@ -46,10 +50,11 @@ public:
     [[nodiscard]] std::size_t worker_index() const noexcept { return index_; }
 
     /// Has this worker's `PerWorker` state destroyed after this item, and made afresh for the next.
-    void renew_state() const noexcept { *renew_state_ = true; }
+    void renew_state() const noexcept { notes_->renew_state = true; }
 
 private:
     friend detail::SendCalls<Context, T>;
+    friend detail::ContextAccess;
 
     [[nodiscard]] SendStatus offer_item(T& item, const SendOptions* options,
                                         detail::TimePoint deadline) const {
@@ -59,8 +64,21 @@ private:
     detail::Entrance<T>* queue_;
     detail::Worker* worker_;
     std::size_t index_;
-    bool* renew_state_;
+    detail::CallNotes* notes_;
     const std::stop_source* stop_;
 };
 
+namespace detail {
+
+struct ContextAccess {
+    template <class T>
+    [[nodiscard]] static CallNotes& notes(const Context<T>& context) noexcept {
+        return *context.notes_;
+    }
+};
+
+} // namespace detail
+
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/erased_exec.hpp>
 #include <queuemgr/exec/batch.hpp>
 #include <queuemgr/exec/call.hpp>
@@ -100,3 +102,5 @@ template <class T, class F, class Policy, class... Policies>
 }
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

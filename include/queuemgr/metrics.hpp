@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/observe/prometheus_writer.hpp>
 #include <queuemgr/detail/observe/worker_table.hpp>
@@ -210,3 +212,5 @@ private:
 }
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -11,7 +11,7 @@ enum class Outcome : std::uint8_t {
     failed,    ///< `process` threw.
     expired,   ///< It did not start within `start_within`.
     cancelled, ///< Its stop token, `cancel_if` or a discarding shutdown removed it.
-    dropped,   ///< Overflow or shedding pushed it out, or it was not yet due at shutdown.
+    dropped,   ///< Overflow or shedding pushed it out, or its delay had not passed at shutdown.
 };
 
 /// The enumerator's name.

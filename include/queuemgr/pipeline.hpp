@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/pipeline/chain.hpp>
 #include <queuemgr/detail/pipeline/pipeline_mapping.hpp>
 #include <queuemgr/detail/pipeline/pipeline_state.hpp>
@@ -148,3 +150,5 @@ template <class In, detail::PipelinePart... Parts>
 }
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

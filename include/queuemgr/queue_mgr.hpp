@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/balance/on_demand.hpp>
 #include <queuemgr/container/fifo.hpp>
 #include <queuemgr/detail/pool/owner.hpp>
@@ -106,7 +108,7 @@ public:
         const auto entry_matches = [&](const typename Setup::Entry& entry) -> bool {
             return matches(entry.item());
         };
-        return state_->sweeper().cancel_if(entry_matches, [] {});
+        return state_->sweeper().cancel_if(entry_matches);
     }
 
     /// Destroys the unreceived results that match, and returns how many. `matches` runs as in `cancel_if`.
@@ -179,3 +181,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

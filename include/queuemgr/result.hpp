@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/held.hpp>
 #include <queuemgr/errors.hpp>
@@ -13,6 +15,10 @@
 
 namespace queuemgr {
 
+namespace detail {
+struct ResultAccess;
+} // namespace detail
+
 /// What became of one item of type `T`: a `Value`, or the item itself with the reason that there is none.
 template <class T, class Value = T>
 class Result {
@@ -20,11 +26,12 @@ public:
     /// A success.
     explicit Result(detail::Held<Value>&& value) noexcept : value_(std::move(value)) {}
 
-    /// An item that is handed back. `error` is set if and only if `outcome` is `failed`.
-    Result(Outcome outcome, detail::Held<T>&& item, std::exception_ptr error) noexcept
+    /// An item that is handed back. `error` may be null unless `outcome` is `failed`.
+    Result(Outcome outcome, detail::Held<T>&& item, std::exception_ptr error, bool has_item = true) noexcept
         : failure_{std::move(item), std::move(error)},
           // It is never `done`. Unless GCC can see that, it warns that a move may read `value_`.
-          outcome_(outcome == Outcome::done ? Outcome::failed : outcome) {}
+          outcome_(outcome == Outcome::done ? Outcome::failed : outcome),
+          has_item_(has_item) {}
 
     Result(Result&& other) noexcept : outcome_(other.outcome_) { construct_from(std::move(other)); }
 
@@ -38,6 +45,7 @@ public:
     Result& operator=(Result other) noexcept {
         destroy();
         outcome_ = other.outcome_;
+        has_item_ = false;
         construct_from(std::move(other));
         return *this;
     }
@@ -68,28 +76,33 @@ public:
         }
     }
 
-    /// The item that was handed back. Throws `std::logic_error` if `ok()`.
+    /// Whether `item()` has the item. It has not if `ok()`, or if `process` consumed the item and then threw.
+    [[nodiscard]] bool has_item() const noexcept { return has_item_; }
+
+    /// The item that was handed back. Throws `std::logic_error` unless `has_item()`.
     [[nodiscard]] T& item() & {
-        refuse_if_ok();
+        require_item();
         return failure_.item.get();
     }
 
     [[nodiscard]] const T& item() const& {
-        refuse_if_ok();
+        require_item();
         return failure_.item.get();
     }
 
     [[nodiscard]] T&& item() && { return std::move(item()); }
 
-    /// What `process` threw, or `NotProcessed` if it never ran. Null if `ok()`.
+    /// What `process` threw, or `NotProcessed` with the error of any earlier attempt nested. Null if `ok()`.
     [[nodiscard]] std::exception_ptr error() const noexcept {
         if (ok()) {
             return nullptr;
         }
-        return outcome_ == Outcome::failed ? failure_.error : std::make_exception_ptr(NotProcessed(outcome_));
+        return failure_.error ? failure_.error : std::make_exception_ptr(NotProcessed(outcome_));
     }
 
 private:
+    friend detail::ResultAccess;
+
     struct HandedBack {
         detail::Held<T> item;
         std::exception_ptr error;
@@ -101,6 +114,10 @@ private:
             std::construct_at(std::addressof(value_), std::forward<Other>(other).value_);
         } else {
             std::construct_at(std::addressof(failure_), std::forward<Other>(other).failure_);
+            has_item_ = other.has_item_; // NOLINT(bugprone-use-after-move): another member was moved
+            if constexpr (!std::is_lvalue_reference_v<Other>) {
+                other.has_item_ = false;
+            }
         }
     }
 
@@ -113,16 +130,22 @@ private:
     }
 
     void rethrow_unless_ok() const {
-        if (outcome_ == Outcome::failed) {
-            std::rethrow_exception(failure_.error);
-        } else if (!ok()) {
-            detail::raise(NotProcessed(outcome_));
+        if (ok()) {
+            return;
         }
+        if (failure_.error) {
+            std::rethrow_exception(failure_.error);
+        }
+        detail::raise(NotProcessed(outcome_));
     }
 
-    void refuse_if_ok() const {
+    void require_item() const {
         if (ok()) {
             detail::raise(std::logic_error("queuemgr: a result that is ok() has a value(), not an item()"));
+        }
+        if (!has_item_) {
+            detail::raise(std::logic_error("queuemgr: the item was consumed by the function that failed; "
+                                           "take it by reference to get it back, or ask has_item() first"));
         }
     }
 
@@ -131,7 +154,21 @@ private:
         HandedBack failure_;
     };
     Outcome outcome_ = Outcome::done;
+    bool has_item_ = false;
 };
+
+namespace detail {
+
+struct ResultAccess {
+    /// A result that is not `ok()`, as one of a one-way queue.
+    template <class T, class Value>
+    [[nodiscard]] static Result<T, void> as_failure(Result<T, Value>&& result) noexcept {
+        return {result.outcome_, std::move(result.failure_.item), std::move(result.failure_.error),
+                result.has_item_};
+    }
+};
+
+} // namespace detail
 
 /// What `OnError` is given: the result of an item on a one-way queue.
 template <class T>
@@ -148,3 +185,5 @@ template <class Handler>
 OnError(Handler) -> OnError<Handler>;
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

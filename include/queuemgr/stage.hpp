@@ -20,7 +20,7 @@ struct PipelineOptions {
     /// Shown in error reports.
     std::string name{};
     /// Whether results come in the order of the sends. A stage that is `Keyed`, has `max_threads` of 1 or
-    /// returns nothing is then also given its items in that order.
+    /// returns nothing is then also given its items in that order, and the last by default one at a time.
     bool ordered = false;
     /// If `ordered`, `send` waits while this many items are at or behind the oldest that is unfinished.
     /// Default: 4096.

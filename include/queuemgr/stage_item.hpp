@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/platform/type_id.hpp>
 
@@ -96,3 +98,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

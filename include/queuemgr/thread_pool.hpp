@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/balance/on_demand.hpp>
 #include <queuemgr/detail/arguments.hpp>
 #include <queuemgr/detail/pool/owner.hpp>
@@ -133,3 +135,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/observe/trace_writer.hpp>
 #include <queuemgr/detail/platform/fork_watch.hpp>
@@ -175,3 +177,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

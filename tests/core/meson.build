@@ -14,6 +14,8 @@ core_tests = [
   'segmented_queue_test.cpp',
   'turn_lock_test.cpp',
   'containers_test.cpp',
+  'handing_back_test.cpp',
+  'stalls_test.cpp',
 ]
 
 test(

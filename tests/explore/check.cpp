@@ -2,12 +2,14 @@
 //   EXPLORE_SCHEDULES   how many schedules each scenario gets
 //   EXPLORE_FIRST_SEED  where the random ones begin
 //   EXPLORE_REPLAY      the seed of one schedule, to run it alone and print every step
+//   EXPLORE_LEASES      set for a replay of one of the extra schedules with leases
 
 #include "check.hpp"
 
 #include "explore.hpp"
 #include "scheduler/search.hpp"
 
+#include <queuemgr/detail/sync/bias_switch.hpp>
 #include <support/catch.hpp>
 #if __has_include(<catch2/interfaces/catch_interfaces_capture.hpp>)
 #include <catch2/interfaces/catch_interfaces_capture.hpp>
@@ -37,21 +39,32 @@ std::string describe(const Failure& failure, std::size_t steps) {
     return describe(failure.trace, steps) + failure.reason + "\nEXPLORE_REPLAY=" + failure.seed + '\n';
 }
 
-void check(const Settings& settings, const std::function<void()>& scenario) {
+namespace {
+
+/// `share` divides the number of schedules.
+void check_once(const Settings& settings, std::size_t share, const std::function<void()>& plain_scenario) {
+    const std::function<void()> scenario = [&] {
+        if (settings.leases && !queuemgr::detail::BiasSwitch::is_on_or_request()) {
+            queuemgr::detail::BiasSwitch::enable();
+        }
+        plain_scenario();
+    };
     std::optional<Failure> failure;
     if (const char* seed = variable("EXPLORE_REPLAY")) {
         failure = search_one(settings, seed, scenario);
         std::cout << (failure ? describe(*failure, failure->trace.size()) : "");
     } else {
         static std::size_t all_schedules = 0;
-        const std::size_t total = schedules_per_scenario() / settings.weight;
-        const Budget budget{.exhaustive = settings.weight > 1 ? 0 : total / 3,
+        const std::size_t total = schedules_per_scenario() / settings.weight / share;
+        const Budget budget{.exhaustive = settings.weight > 1 || share > 1 ? 0 : total / 3,
                             .total = total,
                             .first_seed = number("EXPLORE_FIRST_SEED", 0)};
         const Report report = search(settings, budget, scenario);
         failure = report.failure;
         all_schedules += report.schedules;
-        std::cout << test_name() << ": " << report.schedules << " schedules";
+
+        std::cout << test_name() << (share > 1 ? ", with EXPLORE_LEASES=1: " : ": ") << report.schedules
+                  << " schedules";
         if (report.bound >= 0) {
             std::cout << ", exhaustive to bound " << report.bound;
         }
@@ -62,6 +75,21 @@ void check(const Settings& settings, const std::function<void()>& scenario) {
         FAIL(failure->reason);
     }
     SUCCEED();
+}
+
+} // namespace
+
+void check(const Settings& settings, const std::function<void()>& scenario) {
+    const bool replays = variable("EXPLORE_REPLAY") != nullptr;
+    const bool extra = !settings.leases && (!replays || variable("EXPLORE_LEASES") != nullptr);
+    if (!replays || !extra) {
+        check_once(settings, 1, scenario);
+    }
+    if (extra) {
+        Settings leased = settings;
+        leased.leases = true;
+        check_once(leased, 3, scenario);
+    }
 }
 
 } // namespace explore

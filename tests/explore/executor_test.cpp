@@ -98,7 +98,7 @@ TEST_CASE("a future meets its continuation, its end, or its executor's", "[explo
     });
 }
 
-TEST_CASE("waiting tasks give up their places, and keep to max_threads", "[explore]") {
+TEST_CASE("on one worker, tasks that wait never let two run at once", "[explore]") {
     explore::check({.patience = 10ms}, [] {
         std::atomic<int> running = 0;
         explore::Latch later;
@@ -118,10 +118,8 @@ TEST_CASE("waiting tasks give up their places, and keep to max_threads", "[explo
             first.get();
             work();
         });
-        executor.post([&] {
-            later.arrive();
-            work();
-        });
+        executor.post(work);
+        later.arrive();
         second.get();
     });
 }
@@ -145,5 +143,48 @@ TEST_CASE("a coroutine ends once, whenever its executor discards", "[explore]") 
         hop_and_await(executor, ends);
         executor.shutdown(qm::Shutdown::discard);
         require(ends == 1, "the coroutine has ended");
+    });
+}
+
+TEST_CASE("a task goes on though its replacement is blocked on it", "[explore]") {
+    explore::check({.patience = 10ms}, [] {
+        explore::Latch child_runs;
+        explore::Latch child_may_end;
+        explore::Latch unlocked;
+        qm::Executor executor({.max_threads = 2});
+        auto child = executor.submit([&] {
+            child_runs.arrive();
+            child_may_end.wait();
+        });
+        child_runs.wait();
+        executor.post([&] {
+            child.get();
+            unlocked.arrive();
+        });
+        for (int rival = 0; rival < 2; ++rival) {
+            executor.post([&] {
+                child_may_end.arrive();
+                unlocked.wait();
+            });
+        }
+        executor.wait();
+    });
+}
+
+TEST_CASE("a worker finds the task that it waits for, wherever that is", "[explore]") {
+    explore::check({.patience = 10ms}, [] {
+        std::stop_source unused;
+        qm::Executor executor(one_or_two_threads());
+        qm::Future<int> outside;
+        executor.pause();
+        auto total = executor.submit([&] {
+            const qm::TaskOptions options{.priority = static_cast<int>(explore::choose(3)) - 1,
+                                          .stop_token = unused.get_token(),
+                                          .delay = explore::choose(2) * 1ms};
+            return qm::when_all(executor.submit(options, one).then(plus_one), outside.then(plus_one)).get();
+        });
+        outside = executor.submit(one);
+        executor.resume();
+        require(total.get() == std::tuple(2, 2), "both chains end");
     });
 }

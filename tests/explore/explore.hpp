@@ -27,7 +27,8 @@ struct Settings {
     /// For a long scenario: it may take this many times the usual steps, and gets that share of the
     /// schedules.
     std::size_t weight = 1;
-    /// Whether locks are leased, from their first use. It adds steps that most scenarios are not about.
+    /// Whether locks are leased, from their first use, in all schedules. If not, `check` adds some in which
+    /// they are.
     bool leases = false;
 };
 
@@ -58,6 +59,9 @@ void join_all(Where where = Where::current());
 
 /// Makes every thread start of the library fail, or ends that.
 void refuse_starts(bool refuse);
+
+/// Makes every `process_fence` from now on fail.
+void refuse_fences();
 
 /// Threads that the library has started and that have not ended.
 [[nodiscard]] int library_threads();

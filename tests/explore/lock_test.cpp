@@ -100,3 +100,19 @@ TEMPLATE_TEST_CASE("leases strand no item", "[lock]", OneWay, Stealing) {
         meeting.wait();
     });
 }
+
+TEST_CASE("leases end safely when fences begin to fail", "[lock]") {
+    check(leased, [] {
+        Guarded first;
+        Guarded second;
+        const Task tenant([&] {
+            first.use(2);
+            second.use(2);
+            first.use(1);
+            second.use(1);
+        });
+        refuse_fences();
+        first.use(1);
+        second.use(2);
+    });
+}

@@ -43,6 +43,7 @@ scenarios = [
   'shutdown_test.cpp',
   'sizing_test.cpp',
   'stages_test.cpp',
+  'stalls_test.cpp',
   'waking_test.cpp',
 ]
 test('explore', executable('explore_tests', scenarios, dependencies: explore_dep), suite: 'explore', timeout: 300)

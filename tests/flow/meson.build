@@ -4,6 +4,7 @@ flow_tests = [
   'delay_test.cpp',
   'keyed_test.cpp',
   'batch_test.cpp',
+  'batch_timing_test.cpp',
   'per_worker_test.cpp',
   'retry_test.cpp',
 ]

@@ -119,3 +119,28 @@ TEST_CASE("PerWorker refuses run_in_caller") {
     CHECK_THAT(refusal_of([&] { const auto queue = qm::make_queue<int>(over_connections(server), options); }),
                ContainsSubstring("callers have no per-worker state"));
 }
+
+namespace {
+
+std::atomic<int> connections_tried = 0;
+
+struct ConnectsAtThirdTry {
+    struct WorkerState {
+        WorkerState() {
+            if (++connections_tried < 3) {
+                throw std::runtime_error("no connection");
+            }
+        }
+    };
+
+    static int process(WorkerState& /*state*/, int item) { return item; }
+};
+
+} // namespace
+
+TEST_CASE("A WorkerState that cannot be made fails an item, and the next tries again") {
+    connections_tried = 0;
+    auto queue = qm::make_queue<int>(ConnectsAtThirdTry(), {.max_threads = 1});
+    queue.send_all(first(3));
+    CHECK(describe_all(queue.collect()) == Strings{"failed 0", "failed 1", "2"});
+}

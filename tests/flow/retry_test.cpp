@@ -95,10 +95,7 @@ TEST_CASE("Retry: an item between attempts holds no worker, and is a waiting ite
         CHECK(next_of(queue) == "cancelled -1");
     }
     SECTION("a discard") { CHECK(queue.shutdown(qm::Shutdown::discard) == Ints{-1}); }
-    SECTION("a drain, which does not wait for it") {
-        queue.shutdown();
-        CHECK(next_of(queue) == "dropped -1");
-    }
+
     CHECK(queue.wait_for(patience));
     CHECK(attempts == 1);
 }
@@ -145,20 +142,15 @@ TEST_CASE("Retry with Keyed, a capacity and ordered: a retried item keeps its pl
     CHECK(watch.history() == OrderOf<ByKey>::taken(first(300)));
 }
 
-TEST_CASE("Retry with Keyed: an item holds its key between attempts, until it is cancelled or dropped") {
+TEST_CASE("Retry with Keyed: an item holds its key between attempts, until it is cancelled") {
     qm::Queue<int, int, ByKey, qm::Retry> queue([](int item) { return refuse_negative(item - 1) + 1; },
                                                 {.max_threads = 1},
                                                 qm::Retry{.backoff = 1h, .max_backoff = 1h});
     queue.send_all(Ints{0, 10, 1});
     CHECK(next_of(queue) == "1");
     CHECK_FALSE(queue.receive_for(5ms));
-    SECTION("cancelled") {
-        CHECK(queue.cancel_if([](int item) { return item == 0; }) == Ints{0});
-    }
-    SECTION("dropped") {
-        queue.shutdown();
-        CHECK(next_of(queue) == "dropped 0");
-    }
+    CHECK(queue.cancel_if([](int item) { return item == 0; }) == Ints{0});
+
     CHECK(next_of(queue) == "10");
 }
 
@@ -189,4 +181,57 @@ TEST_CASE("Combinations with no meaning are refused with the reason") {
     const qm::Options in_caller{.capacity = 1, .overflow = qm::Overflow::run_in_caller};
     CHECK_THAT(refusal_of([&] { qm::Queue<int, int, ByKey>(echo, in_caller); }),
                ContainsSubstring("ahead of others with its key"));
+}
+
+TEST_CASE("Retry: a drain gives each item all its attempts, but waits for no delay") {
+    std::atomic<int> attempts = 0;
+    Retrying queue(counting(attempts), qm::Retry{.backoff = 2ms});
+    queue.send(-1);
+    queue.send(2, {.delay = 1h});
+    queue.shutdown();
+    CHECK(sorted(describe_all(queue.results())) == Strings{"dropped 2", "failed -1"});
+    CHECK(attempts == 3);
+}
+
+TEST_CASE("Retry: an item that ends in a pause keeps its last error") {
+    std::atomic<int> attempts = 0;
+    std::stop_source stop;
+    Retrying queue(counting(attempts),
+                   {.max_threads = 1, .capacity = 1, .overflow = qm::Overflow::drop_oldest},
+                   qm::Retry{.backoff = 1h});
+    queue.send(-1, {.stop_token = stop.get_token()});
+    REQUIRE(eventually([&] { return attempts == 1 && queue.stats().pending == 1; }));
+    const bool cancels = GENERATE(true, false);
+    cancels ? static_cast<void>(stop.request_stop()) : queue.send(2, {.delay = 2h});
+    const auto result = queue.receive();
+    CHECK(result->outcome() == (cancels ? qm::Outcome::cancelled : qm::Outcome::dropped));
+    CHECK_THROWS_AS(result->value(), qm::NotProcessed);
+    CHECK_THROWS_WITH(result->value(), ContainsSubstring("after a failed attempt"));
+    try {
+        static_cast<void>(result->value());
+    } catch (const std::nested_exception& outer) {
+        CHECK_THAT(message_of(result->error()), ContainsSubstring(message_of(outer.nested_ptr())));
+    }
+}
+
+TEST_CASE("Retry: only a max_backoff that is given cuts a long backoff") {
+    const auto first_pause = [](const qm::Retry& retry) {
+        qm::Retry::Stamp stamp;
+        return retry.retry_after(stamp, nullptr)->get();
+    };
+    CHECK(first_pause({.backoff = 5min, .jitter = 0}) == 5min);
+    CHECK(first_pause({.backoff = 5min, .max_backoff = 1min, .jitter = 0}) == 1min);
+}
+
+TEST_CASE("Retry with run_in_caller: items in a pause do not pile up") {
+    std::atomic<int> attempts = 0;
+    Retrying queue(counting(attempts),
+                   {.max_threads = 1, .capacity = 4, .overflow = qm::Overflow::run_in_caller},
+                   qm::Retry{.backoff = 1h});
+    for (int sent = 0; sent < 100 && queue.send_for(-1, 10ms) == qm::SendStatus::accepted;) {
+        ++sent;
+    }
+    CHECK(queue.stats().pending <= 4 + 2);
+    const CapturedStderr ignored;
+    queue.shutdown(qm::Shutdown::discard);
 }

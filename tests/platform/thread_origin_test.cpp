@@ -37,7 +37,7 @@ Start start_worker(const ThreadOrigin& origin, const Step& policy, const Step& w
         std::thread([&] {
             seen.newborn = {};
             policy();
-            origin.adopt();
+            origin.adopt(guard.inherited());
             seen.worker = {};
             work();
         }).join();

@@ -13,6 +13,7 @@ test(
   executable(
     'process_tests',
     'failed_start_test.cpp',
+    'edges_test.cpp',
     'fork_test.cpp',
     'inheritance_test.cpp',
     'shared_library_test.cpp',

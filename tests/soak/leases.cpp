@@ -11,6 +11,7 @@
 
 namespace {
 
+using queuemgr::detail::BiasSwitch;
 using queuemgr::detail::LeasedLock;
 
 constexpr auto spin_until = [](auto condition) {
@@ -22,7 +23,9 @@ constexpr auto spin_until = [](auto condition) {
 } // namespace
 
 void check_leases() {
-    if (!queuemgr::detail::seam::has_process_fence()) {
+    static_cast<void>(BiasSwitch::is_on_or_request());
+    BiasSwitch::enable();
+    if (BiasSwitch::is_off()) {
         std::puts("Leases: none on this system");
         return;
     }
@@ -33,11 +36,14 @@ void check_leases() {
         total.store(total.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     };
     std::uint64_t by_tenant = 0;
+    std::uint64_t inherited = 0;
     {
         const std::jthread tenant([&](const std::stop_token& stop) {
             for (; !stop.stop_requested(); ++by_tenant) {
                 if (!lock.enter_on_lease()) {
-                    spin_until([&lock] { return lock.try_lock(); });
+                    spin_until([&lock] {
+                        return lock.try_lock() || (BiasSwitch::is_off() && lock.inherit(spin_until));
+                    });
                     static_cast<void>(lock.lease_if_due());
                 }
                 lock.count_use();
@@ -45,12 +51,13 @@ void check_leases() {
                 lock.unlock();
             }
         });
-        for (std::uint64_t inherited = 0; inherited < wanted; ++inherited) {
+        // A fence that is preempted may be slow enough to turn leases off.
+        for (; inherited < wanted && !BiasSwitch::is_off(); ++inherited) {
             spin_until([&lock] { return lock.inherit(spin_until); });
             increment();
             lock.unlock();
         }
     }
-    require(total == by_tenant + wanted, "a tenant and its heir never overlap");
-    std::printf("Leases: %ju taken from a busy tenant\n", static_cast<std::uintmax_t>(wanted));
+    require(total == by_tenant + inherited, "a tenant and its heir never overlap");
+    std::printf("Leases: %ju taken from a busy tenant\n", static_cast<std::uintmax_t>(inherited));
 }

@@ -1,4 +1,4 @@
-stages_tests = ['pipeline_test.cpp', 'policies_test.cpp', 'ready_fd_test.cpp']
+stages_tests = ['bounds_test.cpp', 'pipeline_test.cpp', 'policies_test.cpp', 'ready_fd_test.cpp']
 test('stages', executable('stages_tests', stages_tests, dependencies: test_dep), suite: 'stages', timeout: 120)
 
 if not meson.is_cross_build()

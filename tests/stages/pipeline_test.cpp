@@ -224,7 +224,7 @@ TEST_CASE("a pipeline refuses options that make no sense") {
                                qm::stage(plus(0), {.min_threads = 1}));
     };
     CHECK_THROWS_WITH(make({.ordered = true, .window = 0}), ContainsSubstring("window is 0"));
-    CHECK_THROWS_WITH(make({.window = 5}), ContainsSubstring("no ordered results"));
+    CHECK_THROWS_WITH(make({.window = 5}), ContainsSubstring("not ordered"));
     CHECK_THROWS_WITH(make({.max_ready = -1}), ContainsSubstring("max_ready is -1"));
     CHECK_THROWS_WITH(make({}, {.max_threads = 0}), ContainsSubstring("max_threads is 0"));
     CHECK_THROWS_WITH(Numbers(qm::stage(Step())), ContainsSubstring("the function is null"));

@@ -85,7 +85,8 @@ struct Taker {
 
 /// A container that workers take from without the queue's lock. `try_pop`, `empty` and `size` may run
 /// alongside any other call, and `lock()` keeps `try_pop` out until `unlock()`. The queue still makes `push`
-/// calls one at a time, and calls `pop`, `evict` and `extract_if` only under both its own lock and `lock()`.
+/// calls one at a time, and calls `pop`, `evict` and `extract_if` only under both its own lock and `lock()`,
+/// or `extract_if` alone while `Taker::paused` is set.
 template <class C, class E>
 concept SelfSynchronising = EntryContainer<C, E> && requires(C container, const Taker& taker) {
     { container.try_pop(taker) } noexcept -> std::same_as<std::optional<E>>;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/held.hpp>
 #include <queuemgr/detail/terms.hpp>
 
@@ -38,3 +40,5 @@ struct Entry {
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/container/concept.hpp>
 #include <queuemgr/detail/segmented_queue.hpp>
 
@@ -27,3 +29,5 @@ struct Fifo {
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/intrusive_list.hpp>
@@ -271,3 +273,5 @@ template <class KeyFunction>
 Keyed(KeyFunction) -> Keyed<KeyFunction>;
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

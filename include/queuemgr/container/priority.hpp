@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/node_pool.hpp>
@@ -159,3 +161,5 @@ Priority(Compare) -> Priority<Compare>;
 Priority() -> Priority<>;
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

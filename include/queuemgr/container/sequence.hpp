@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/entry_sequence.hpp>
 #include <queuemgr/detail/node_pool.hpp>
 
@@ -36,3 +38,5 @@ struct Sequence {
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

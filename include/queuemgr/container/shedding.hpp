@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/container/concept.hpp>
 #include <queuemgr/container/sequence.hpp>
 #include <queuemgr/detail/entry_sequence.hpp>
@@ -122,3 +124,5 @@ struct Shedding {
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -100,6 +100,12 @@ public:
         shrink_to(kept);
     }
 
+    void shrink_to_fit() noexcept {
+        if (size() == 0) {
+            free_ring();
+        }
+    }
+
 private:
     static constexpr std::size_t first_capacity = 32;
     static constexpr std::size_t largest_kept_capacity = 512;

@@ -90,6 +90,19 @@ public:
     /// How many values have ever left. Needs no lock.
     [[nodiscard]] std::uint64_t departed() const noexcept { return head_.get() + extracted_.get(); }
 
+    /// Frees all segments if it is empty. Needs both locks.
+    void shrink_to_fit() noexcept {
+        if (empty()) {
+            free_chain(head_segment_ != nullptr ? head_segment_ : first_);
+            first_ = head_segment_ = tail_segment_ = nullptr;
+            head_end_ = tail_end_ = pushed_;
+        }
+        free_chain(spare_.exchange(nullptr));
+    }
+
+    /// How many values have ever come, whether or not they have left. Needs the tail lock.
+    [[nodiscard]] std::uint64_t arrived() const noexcept { return pushed_ + extracted_.get(); }
+
     /// Offers each value to `take`, in order, and removes those for which it returns true. Needs both locks.
     template <class Take>
     void extract_if(Take take) noexcept {
@@ -130,6 +143,11 @@ private:
         std::uint64_t end;
     };
 
+    /// The first segment after `shrink_to_fit` is used from its middle on.
+    [[nodiscard]] static std::uint64_t end_of_segment(std::uint64_t position) noexcept {
+        return (position / segment_size + 1) * segment_size;
+    }
+
     [[nodiscard]] Segment*& link_after(Segment* segment) noexcept {
         return segment != nullptr ? segment->next : first_;
     }
@@ -137,7 +155,7 @@ private:
     [[nodiscard]] auto& step(Cursor& cursor) noexcept {
         if (cursor.position++ == cursor.end) {
             cursor.segment = link_after(cursor.segment);
-            cursor.end += segment_size;
+            cursor.end = end_of_segment(cursor.end);
         }
         return cursor.segment->slots;
     }
@@ -171,7 +189,7 @@ private:
             segment = new Segment;
         }
         tail_segment_ = link_after(tail_segment_) = segment;
-        tail_end_ += segment_size;
+        tail_end_ = end_of_segment(tail_end_);
         for (std::size_t index = 0; index < look_ahead; ++index) {
             segment->slots.prefetch_to_put(index);
         }
@@ -179,7 +197,7 @@ private:
 
     [[gnu::noinline]] void enter_next_segment() noexcept {
         Segment* const used = std::exchange(head_segment_, link_after(head_segment_));
-        head_end_ += segment_size;
+        head_end_ = end_of_segment(head_end_);
         if (used != nullptr) {
             // One spare serves a steady stream. The rest of a burst goes back to the allocator.
             used->next = nullptr;

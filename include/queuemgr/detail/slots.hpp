@@ -28,12 +28,10 @@ public:
     }
 
     [[gnu::always_inline]] void prefetch_to_put(std::size_t index) const noexcept {
-        for (std::size_t offset = 0; offset < sizeof(Slot); offset += line) {
-            platform::prefetch_to_write(bytes_at(index) + offset);
-        }
+        platform::prefetch_to_write(bytes_at(index), sizeof(Slot));
     }
     [[gnu::always_inline]] void prefetch_to_take(std::size_t index) const noexcept {
-        for (std::size_t offset = 0; offset < sizeof(Slot); offset += line) {
+        for (std::size_t offset = 0; offset < sizeof(Slot); offset += platform::prefetched_bytes) {
             platform::prefetch_to_read(bytes_at(index) + offset);
         }
     }
@@ -47,8 +45,6 @@ private:
         ~Slot() {}
         Value value;
     };
-
-    static constexpr std::size_t line = 64;
 
     [[nodiscard]] const std::byte* bytes_at(std::size_t index) const noexcept {
         return reinterpret_cast<const std::byte*>(&slots_[index]);

@@ -13,7 +13,7 @@ namespace queuemgr::detail {
 class Terms {
 public:
     /// The alignment that leaves the flags free in the address of a place.
-    static constexpr std::uint64_t place_alignment = 8;
+    static constexpr std::uint64_t place_alignment = 16;
 
     explicit operator bool() const noexcept { return ticket_ != 0; }
 
@@ -34,6 +34,10 @@ public:
     [[nodiscard]] bool dropped() const noexcept { return (ticket_ & is_dropped) != 0; }
 
     void drop() noexcept { ticket_ |= is_dropped; }
+
+    /// An exempt item does not wait for room, pushes out no other, and is never pushed out itself.
+    [[nodiscard]] bool exempt() const noexcept { return (ticket_ & is_exempt) != 0; }
+    void make_exempt() noexcept { ticket_ |= is_exempt; }
 
     /// Where a `map` expects the result, or null. An item has a place or a sequence number, never both.
     [[nodiscard]] void* place() const noexcept {
@@ -56,6 +60,7 @@ private:
     static constexpr std::uint64_t present = 1;
     static constexpr std::uint64_t is_dropped = 2;
     static constexpr std::uint64_t is_place = 4;
+    static constexpr std::uint64_t is_exempt = 8;
     static constexpr std::uint64_t flags = place_alignment - 1;
 
     std::uint64_t ticket_ = 0; ///< The flags, and the place or sequence number.

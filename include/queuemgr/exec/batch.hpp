@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/context.hpp>
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/exec/call.hpp>
@@ -17,7 +19,7 @@
 
 namespace queuemgr {
 
-/// When a batch is handed to a worker. `wait`, `collect`, `close` and a blocked sender do not wait for
+/// When a batch is handed to a worker. `wait`, `collect`, `close` and a full queue do not wait for
 /// either.
 struct BatchLimits {
     Count max_size = 64;                             ///< As soon as this many items wait.
@@ -74,3 +76,5 @@ template <>
 class Batch<void> {};
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/context.hpp>
+#include <queuemgr/detail/consumption.hpp>
+#include <queuemgr/exec/call.hpp>
 
 #include <functional>
 #include <type_traits>
@@ -47,6 +51,9 @@ struct Processor {
     }
 };
 
+template <class F>
+struct ItemParameter<Processor<Call<F>>> : ItemParameter<F> {};
+
 template <class F, class Argument, class C>
 concept Takes = std::is_invocable_v<F&, Argument> || std::is_invocable_v<F&, Argument, C&>;
 
@@ -65,11 +72,20 @@ struct ArgumentFor<F, T, C, false> {
 template <class F, class T, class C, bool Keep = false>
 concept CanProcess = Takes<F, typename ArgumentFor<F, T, C, Keep>::Type, C>;
 
+template <class F, class Argument, class T, class C>
+[[gnu::always_inline]] inline void note_call([[maybe_unused]] const T& item,
+                                             [[maybe_unused]] const C& context) noexcept {
+    if constexpr (std::is_rvalue_reference_v<Argument> && !Consumption::impossible<T>) {
+        ContextAccess::notes(context).consumption.template before_call<F>(item);
+    }
+}
+
 /// Calls `function(item)`, or else `function(item, context)`.
 template <bool Keep, class F, class T, class C, class Argument = typename ArgumentFor<F, T, C, Keep>::Type>
     requires std::is_invocable_v<F&, Argument>
-auto call_with_item(F& function, T& item, C& /*context*/) noexcept(std::is_nothrow_invocable_v<F&, Argument>)
+auto call_with_item(F& function, T& item, C& context) noexcept(std::is_nothrow_invocable_v<F&, Argument>)
     -> std::invoke_result_t<F&, Argument> {
+    note_call<F, Argument>(item, context);
     return std::invoke(function, static_cast<Argument>(item));
 }
 
@@ -77,6 +93,7 @@ template <bool Keep, class F, class T, class C, class Argument = typename Argume
     requires(!std::is_invocable_v<F&, Argument>)
 auto call_with_item(F& function, T& item, C& context) noexcept(std::is_nothrow_invocable_v<F&, Argument, C&>)
     -> std::invoke_result_t<F&, Argument, C&> {
+    note_call<F, Argument>(item, context);
     return std::invoke(function, static_cast<Argument>(item), context);
 }
 
@@ -95,3 +112,5 @@ template <class Policy, class T>
 concept ExecPolicy = detail::CanProcess<detail::Processor<Policy>, T, Context<T>>;
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/context.hpp>
 #include <queuemgr/detail/function.hpp>
 #include <queuemgr/exec/concept.hpp>
@@ -54,3 +56,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/function.hpp>
 
 #include <concepts>
@@ -51,3 +53,5 @@ template <>
 class PerWorker<void, void> {};
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/options.hpp>
@@ -25,8 +27,9 @@ struct Retry {
     Count max_attempts = 3;                           ///< The first one included.
     Duration backoff = std::chrono::milliseconds(10); ///< The pause before the second attempt.
     double multiplier = 2;                            ///< Each further pause is this much longer.
-    Duration max_backoff = std::chrono::seconds(30);  ///< But no longer than this.
-    double jitter = 0.5;                              ///< Up to this share of a pause is left out, at random.
+    std::optional<Duration>
+        max_backoff{};   ///< But no longer than this. Default: 30 s, or `backoff` if that is more.
+    double jitter = 0.5; ///< Up to this share of a pause is left out, at random.
     /// Which errors are worth another attempt. Default: all.
     std::function<bool(const std::exception_ptr&)> retry_if{};
 
@@ -47,7 +50,9 @@ struct Retry {
         if (std::size_t{++stamp.failures} >= max_attempts || (retry_if && !retry_if(error))) {
             return std::nullopt;
         }
-        const auto ceiling = static_cast<double>(max_backoff.get().count());
+        constexpr std::chrono::nanoseconds usual_ceiling = std::chrono::seconds(30);
+        const auto ceiling = static_cast<double>(
+            (max_backoff ? max_backoff->get() : std::max(usual_ceiling, backoff.get())).count());
         const double growth = std::min(std::pow(multiplier, stamp.failures - 1), ceiling);
         const double pause = std::min(static_cast<double>(backoff.get().count()) * growth, ceiling);
         return std::chrono::duration<double, std::nano>(pause * (1 - jitter * random_share()));
@@ -71,3 +76,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/executor/continuation.hpp>
 #include <queuemgr/detail/executor/resumption.hpp>
 #include <queuemgr/executor/future.hpp>
@@ -37,7 +39,7 @@ private:
     [[nodiscard]] FutureCore* proceed() noexcept override {
         Task task = make_task();
         if (send_sequel(queue(), task)) {
-            coroutine().resume();
+            resume_here();
         }
         return nullptr;
     }
@@ -61,3 +63,5 @@ template <class R>
 }
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/executor/future_state.hpp>
 #include <queuemgr/detail/executor/gateway.hpp>
 #include <queuemgr/detail/executor/resumption.hpp>
@@ -42,7 +44,8 @@ concept TaskFunction =
     std::constructible_from<std::decay_t<F>, F> && std::invocable<std::decay_t<F>, std::decay_t<Args>...>;
 
 template <class F, class... Args>
-using FutureOf = Future<FutureValue<std::invoke_result_t<std::decay_t<F>, std::decay_t<Args>...>>>;
+using FutureOf = Future<TaskValue<std::invoke_result_t<std::decay_t<F>, std::decay_t<Args>...>,
+                                  std::decay_t<F>, std::decay_t<Args>...>>;
 
 template <class Queue>
 struct TaskAssemblyOf;
@@ -112,14 +115,16 @@ public:
     template <class F, class... Args>
         requires detail::TaskFunction<F, Args...>
     detail::FutureOf<F, Args...> submit(F&& function, Args&&... args) {
-        return submit_with(nullptr, std::forward<F>(function), std::forward<Args>(args)...);
+        return submit_with<typename detail::FutureOf<F, Args...>::Value>(nullptr, std::forward<F>(function),
+                                                                         std::forward<Args>(args)...);
     }
 
     /// The same with options.
     template <class F, class... Args>
         requires detail::TaskFunction<F, Args...>
     detail::FutureOf<F, Args...> submit(const TaskOptions& options, F&& function, Args&&... args) {
-        return submit_with(&options, std::forward<F>(function), std::forward<Args>(args)...);
+        return submit_with<typename detail::FutureOf<F, Args...>::Value>(&options, std::forward<F>(function),
+                                                                         std::forward<Args>(args)...);
     }
 
     /// `co_await executor.schedule()` moves a coroutine onto a worker. It throws `Closed` if the executor is
@@ -175,7 +180,7 @@ public:
 private:
     friend detail::ExecutorAccess;
 
-    [[nodiscard]] detail::Gateway enter() { return {*queue_, arenas_}; }
+    [[nodiscard]] detail::Gateway enter() { return detail::Gateway(*queue_); }
 
     [[nodiscard]] static SendOptions send_options(const TaskOptions& options) noexcept {
         return {options.start_within, options.stop_token, options.delay};
@@ -191,25 +196,29 @@ private:
         }
     }
 
-    template <class F>
-    detail::FutureOf<F> submit_with(const TaskOptions* options, F&& function) {
-        using R = typename detail::FutureOf<F>::Value;
+    template <class R, class F>
+    Future<R> submit_with(const TaskOptions* options, F&& function) {
         using State = detail::FutureState<R>;
         const detail::Gateway gateway = enter();
         const detail::Block block = gateway.allocate<State>();
         detail::NewState<State> state(&block.emplace<State>(*block.chunk, &gateway.queue));
         detail::Task task = gateway.make_task<detail::Submitted<R>>(state.get(), std::forward<F>(function));
+        // A worker is likely to wait for its own task, and a delayed one would come in behind a backlog.
+        if (options != nullptr &&
+            (gateway.worker != nullptr || options->priority != 0 || options->delay != Duration())) {
+            task.set_indexed();
+            state->mark_found();
+        }
         send(gateway, task, options);
         return detail::FutureAccess::make(*state.release());
     }
 
-    template <class F, class First, class... Rest>
-    detail::FutureOf<F, First, Rest...> submit_with(const TaskOptions* options, F&& function, First&& first,
-                                                    Rest&&... rest) {
-        using R = typename detail::FutureOf<F, First, Rest...>::Value;
+    template <class R, class F, class First, class... Rest>
+    Future<R> submit_with(const TaskOptions* options, F&& function, First&& first, Rest&&... rest) {
+
         using Arguments = std::tuple<std::decay_t<First>, std::decay_t<Rest>...>;
         detail::refuse_null(function);
-        return submit_with(
+        return submit_with<R>(
             options,
             [bound = std::forward<F>(function),
              arguments = Arguments(std::forward<First>(first), std::forward<Rest>(rest)...)]() mutable -> R {
@@ -217,7 +226,6 @@ private:
             });
     }
 
-    detail::Arenas arenas_; ///< Before `queue_`, whose last tasks still use it.
     detail::Owner<detail::TaskQueue> queue_;
 };
 
@@ -231,3 +239,5 @@ struct ExecutorAccess {
 } // namespace detail
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/executor/continuation.hpp>
 #include <queuemgr/detail/executor/future_state.hpp>
@@ -41,8 +43,8 @@ public:
     /// meanwhile. Several threads may wait at once.
     void wait() const { static_cast<void>(state().wait(detail::never)); }
 
-    /// The same, but returns false if that takes longer than `time`. A worker that helps is late by as long
-    /// as the task that it has begun.
+    /// The same, but returns false if that takes longer than `time`. A worker helps only if no other could
+    /// run the task, and is then late by as long as that takes.
     [[nodiscard]] bool wait_for(Duration time) const { return state().wait(detail::deadline_in(time.get())); }
 
     /// Waits, then returns the result or throws the failure.
@@ -58,8 +60,8 @@ public:
         requires detail::TakesValue<std::decay_t<F>, R>
     auto then(F&& function) {
         using Function = std::decay_t<F>;
-        using Next =
-            detail::FutureValue<decltype(detail::call_with_value(std::declval<Function>(), state()))>;
+        using Next = detail::TaskValue<decltype(detail::call_with_value(std::declval<Function>(), state())),
+                                       Function, R>;
         detail::refuse_null(function);
         auto* const next = detail::make_state<detail::Continuation<Next, R, Function>>(
                                state().queue(), std::forward<F>(function))
@@ -105,3 +107,5 @@ struct FutureAccess {
 } // namespace detail
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/executor/loop.hpp>
 #include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
@@ -229,3 +231,5 @@ template <detail::Indexable Range, std::movable T, class Combine, class Transfor
 }
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

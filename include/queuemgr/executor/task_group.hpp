@@ -1,6 +1,9 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/executor/awaiting.hpp>
 #include <queuemgr/detail/executor/first_failure.hpp>
 #include <queuemgr/detail/executor/gateway.hpp>
 #include <queuemgr/detail/executor/helping.hpp>
@@ -42,12 +45,15 @@ public:
     /// Has `function()` run as a task of this group. Throws `Closed` as `Executor::post` does.
     template <detail::TaskFunction F>
     void run(F&& function) {
-        const detail::Gateway gateway(queue_, arenas_);
+        const detail::Gateway gateway(queue_);
         const bool by_owner = gateway.worker == owner_ && owner_ != nullptr;
         if (!by_owner) {
-            refuse_after_fork();
+            queue_.engine().refuse_after_fork("TaskGroup");
         }
         detail::Task task = gateway.make_task<Role>(this, std::forward<F>(function));
+        if (gateway.worker == nullptr) [[unlikely]] {
+            return send_from_outside(task);
+        }
         by_owner ? owners_count_.add() : static_cast<void>(others_count_.fetch_add(one));
         bool sent = false;
         const detail::AtExit unless_sent([&] {
@@ -55,7 +61,7 @@ public:
                 count_out();
             }
         });
-        gateway.send(task);
+        detail::send_from_worker(queue_, *gateway.worker, task);
         sent = true;
     }
 
@@ -115,7 +121,7 @@ private:
     explicit TaskGroup(const detail::Gateway& gateway) noexcept
         : Join(gateway.worker != nullptr ? gateway.worker->serving : nullptr),
           queue_(gateway.queue),
-          arenas_(gateway.arenas),
+
           owner_(gateway.worker) {}
 
     [[nodiscard]] bool helped_by(std::size_t worker) const noexcept {
@@ -167,7 +173,7 @@ private:
         const detail::AtExit at_end([this] { owner_waits_ = false; });
         detail::Helper helper(queue_, *owner_, *this);
         while (!done()) {
-            if (!helper.run_own()) {
+            if (!helper.has_stack() || !helper.run_own()) {
                 return await();
             }
         }
@@ -177,14 +183,18 @@ private:
     [[nodiscard, gnu::noinline]] bool await() {
         detail::refuse_own_task(queue_, *this);
         bool is_watched = false; // Under the pool's lock, until the wait is over.
-        const bool complete = detail::await_join(
-            queue_, *this, detail::never, [this] { return done(); },
-            [&] {
-                if (!std::exchange(is_watched, true)) {
-                    others_count_.fetch_add(watched);
-                }
-                return done();
-            });
+        const auto is_done = [this] { return done(); };
+        const auto watch = [&] {
+            if (!std::exchange(is_watched, true)) {
+                others_count_.fetch_add(watched);
+            }
+            return done();
+        };
+        const auto where = [this] {
+            return from_outside_.load(std::memory_order_relaxed) ? detail::Search::everywhere
+                                                                 : detail::Search::in_lanes;
+        };
+        const bool complete = detail::await_join({*this, queue_, is_done, watch, where}, detail::never);
         if (is_watched) {
             others_count_.fetch_sub(watched);
         }
@@ -207,21 +217,39 @@ private:
         }
     }
 
-    [[gnu::noinline]] void refuse_after_fork() const {
-        if (queue_.engine().abandoned()) {
-            detail::raise(
-                std::logic_error("queuemgr: this TaskGroup was made before a fork; make a new one"));
+    /// The task is counted only as it is accepted. While its sender waits for room, no worker could find it,
+    /// and one that
+    /// waited for it might be the one that has to make the room.
+    [[gnu::noinline, gnu::flatten]] void send_from_outside(detail::Task& task) {
+        bool counted = false;
+        const detail::AtExit unless_accepted([&] {
+            if (!task.empty()) [[unlikely]] {
+                task.withdraw();
+                counted ? count_out() : void();
+            }
+        });
+        const auto count_in = [&](auto& /*stamps*/) {
+            others_count_.fetch_add(one);
+            counted = true;
+        };
+        from_outside_.store(true, std::memory_order_relaxed);
+        if (queue_.intake().send_from(nullptr, task, nullptr, detail::never, count_in) !=
+            SendStatus::accepted) {
+            detail::refuse_task();
         }
     }
 
     detail::TaskQueue& queue_;
-    detail::Arenas& arenas_;
+
     detail::Worker* owner_;                              ///< The worker that made the group, if one did.
     detail::Counter owners_count_;                       ///< Written by the owner alone.
     detail::seam::Atomic<std::int64_t> others_count_{0}; ///< In steps of `one`. Pairs with `Room::listening`.
     bool owner_waits_ = false;                           ///< Used by the owner alone.
+    std::atomic<bool> from_outside_{false}; ///< A hint that a task may be in no lane. It bypasses the seam.
     detail::seam::Atomic<bool> cancelled_{false};
     detail::FirstFailure failure_;
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

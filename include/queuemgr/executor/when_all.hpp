@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/executor/future_state.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
 #include <queuemgr/executor/future.hpp>
@@ -76,21 +78,24 @@ struct FutureTuple {
 
 /// The state of `when_all`. Whoever readies the last input gathers the values.
 template <class Inputs>
-class Conjunction final : public FutureState<typename Inputs::Value> {
+class Conjunction final : public FutureState<typename Inputs::Value>, FutureInputs {
 public:
     using Value = typename Inputs::Value;
 
-    Conjunction(Chunk& chunk, TaskQueue* queue, Inputs&& inputs, std::size_t count) noexcept
-        : FutureState<Value>(chunk, queue), inputs_(std::move(inputs)), missing_(count + 1) {}
+    Conjunction(Chunk& chunk, TaskQueue* queue, Inputs&& futures, std::size_t count) noexcept
+        : FutureState<Value>(chunk, queue), inputs_(std::move(futures)), missing_(count + 1) {}
 
-    [[nodiscard]] static Future<Value> of(Inputs inputs) {
+    [[nodiscard]] static Future<Value> of(Inputs futures) {
         TaskQueue* queue = nullptr;
         std::size_t count = 0;
-        inputs.each([&](const FutureCore& input) {
+        bool spans = false;
+        futures.each([&](const FutureCore& input) {
             queue = queue != nullptr ? queue : input.queue();
+            spans = spans || input.spans_executors() || (input.queue() != nullptr && input.queue() != queue);
             ++count;
         });
-        Conjunction& state = *make_state<Conjunction>(queue, std::move(inputs), count).release();
+        Conjunction& state = *make_state<Conjunction>(queue, std::move(futures), count).release();
+        state.set_spans_executors(spans);
         Future<Value> future = FutureAccess::make<Value>(state);
         state.inputs_->each([&](FutureCore& input) {
             if (!input.follow(state)) {
@@ -107,6 +112,7 @@ public:
         if (missing_.fetch_sub(1, std::memory_order_acq_rel) > 1) {
             return nullptr;
         }
+        seal();
         FutureCore* failed = nullptr;
         inputs_->each([&](FutureCore& input) { failed = failed != nullptr || input.ok() ? failed : &input; });
         if (failed != nullptr) {
@@ -119,6 +125,9 @@ public:
     }
 
 private:
+    [[nodiscard]] FutureInputs* inputs() noexcept override { return this; }
+    void each_input(FunctionRef<void(FutureCore&)> use) override { inputs_->each(use); }
+
     std::optional<Inputs> inputs_;
     seam::Atomic<std::size_t> missing_; ///< Inputs that are not ready, and one more until all are followed.
 };
@@ -140,3 +149,5 @@ template <class... Rs>
 }
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/platform/module_reference.hpp>
 #include <queuemgr/detail/platform/thread_cpu_time.hpp>
@@ -78,3 +80,5 @@ struct JThreads {
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/platform/module_reference.hpp>
 #include <queuemgr/detail/platform/native_thread.hpp>
@@ -129,3 +131,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -39,6 +40,7 @@ struct Actor {
     std::unique_ptr<Job> job;
     const Step* step = nullptr; // Its next step; null while it runs.
     bool ended = false;
+    bool detached = false;
     Words words{};
     int spins = 0; // Since its last step that was not a load.
     std::atomic<const void*>* late_target = nullptr;
@@ -61,6 +63,7 @@ struct Scheduler {
     Fiber caller{};
     Time now = dawn;
     bool refusing_starts = false;
+    bool refusing_fences = false;
     std::vector<int> ways{};
     Trace trace{};
     Run result{};
@@ -365,6 +368,11 @@ void join_thread(int thread, Where where) {
     sanitizer::acquire(joined.fiber);
 }
 
+void detach_thread(int thread) {
+    const Unobserved unobserved;
+    running->actor(thread).detached = true;
+}
+
 void join_all(Where where) {
     const Unobserved unobserved;
     take_when({.name = "join_all", .where = where}, [] { return running->live.size() == 1; });
@@ -415,9 +423,24 @@ void refuse_starts(bool refuse) {
     running->refusing_starts = refuse;
 }
 
+void refuse_fences() {
+    const Unobserved unobserved;
+    running->refusing_fences = true;
+}
+
+bool fences_refused() noexcept {
+    const Unobserved unobserved;
+    return running->refusing_fences;
+}
+
 int library_threads() {
     const Unobserved unobserved;
-    return static_cast<int>(std::ranges::count(running->live, Owner::library, &Actor::owner));
+    return static_cast<int>(std::ranges::count_if(running->live, [](const Actor* actor) {
+        // Nobody can wait for a detached thread to return from its function.
+        const bool returns =
+            actor->detached && actor->step != nullptr && std::string_view(actor->step->name) == "end";
+        return actor->owner == Owner::library && !returns;
+    }));
 }
 
 } // namespace explore

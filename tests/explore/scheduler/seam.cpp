@@ -94,7 +94,7 @@ void Thread::join(Where where) {
 
 void Thread::detach() {
     require(joinable(), "only a joinable thread is detached");
-    id_ = no_thread;
+    detach_thread(std::exchange(id_, no_thread));
 }
 
 } // namespace explore

@@ -276,16 +276,25 @@ struct Naps {
     static void end_all() noexcept {}
 };
 
-inline bool has_process_fence() noexcept { return explore::leases_allowed(); }
+/// The system knows nothing of a fiber.
+inline long this_thread_number() noexcept { return 0; }
+inline bool is_runnable(long /*thread*/) noexcept { return false; }
+
+inline bool may_have_process_fence() noexcept { return explore::leases_allowed(); }
+inline bool register_process_fence() noexcept { return true; }
 
 inline void store_unfenced(Atomic<const void*>& target, const void* value,
                            explore::Where where = explore::Where::current()) noexcept {
     target.store_late(value, where);
 }
 
-inline void process_fence(explore::Where where = explore::Where::current()) noexcept {
+inline void outwait_stores(explore::Where where = explore::Where::current()) noexcept {
     explore::take({.name = "process_fence", .where = where});
     explore::finish_all_late_stores();
+}
+
+inline bool process_fence(explore::Where where = explore::Where::current()) noexcept {
+    return !explore::fences_refused() && (outwait_stores(where), true);
 }
 
 inline constexpr std::uint32_t uses_of_a_busy_thread = 1;
@@ -293,6 +302,8 @@ inline constexpr std::uint32_t uses_to_repay_meeting = 0;
 inline constexpr std::uint32_t uses_to_repay_fence = 2;
 inline constexpr std::chrono::hours slowest_use_for_lease(2);
 inline constexpr std::size_t most_tenants = 3;
+inline constexpr std::chrono::hours slowest_fence(2);
+inline constexpr std::size_t longest_locked_scan = 1;
 
 template <class T>
 T& per_thread() noexcept {

@@ -90,11 +90,13 @@ inline constexpr int no_thread = -1;
 /// Returns the new thread's number. A start by the library may throw std::system_error.
 [[nodiscard]] int start_thread(Owner owner, std::unique_ptr<Job> job);
 void join_thread(int thread, Where where);
+void detach_thread(int thread);
 [[nodiscard]] int this_thread() noexcept;
 /// A word of the calling thread's own for each `key`, which starts as zero.
 [[nodiscard]] void* this_thread_word(const void* key) noexcept;
 [[nodiscard]] std::uint64_t run_number() noexcept;
 [[nodiscard]] bool leases_allowed() noexcept;
+[[nodiscard]] bool fences_refused() noexcept;
 [[nodiscard]] Time virtual_now() noexcept;
 
 } // namespace explore

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <utility>
 
@@ -80,9 +81,16 @@ public:
     Arena(const Arena&) = delete;
     Arena& operator=(const Arena&) = delete;
 
-    ~Arena() {
+    ~Arena() = default;
+
+    /// Lets go of its chunk, and so of that chunk's owner. If `for_good`, each later block has a chunk to
+    /// itself.
+    void release(bool for_good) noexcept {
+        const std::lock_guard guard(lock_);
+        closed_ = closed_ || for_good;
+        left_ = 0;
         if (chunk_ != nullptr) {
-            chunk_->release(holds_);
+            std::exchange(chunk_, nullptr)->release(holds_);
         }
     }
 
@@ -95,15 +103,18 @@ public:
         } else {
             const auto guard = in_turns(lock_);
             if (left_ < size) [[unlikely]] {
+                if (closed_) {
+                    return Block::alone(sizeof(T), alignof(T), owner());
+                }
                 refill(owner());
             }
             --holds_;
             left_ -= size;
             // The memory was probably last used by another core.
-            for (std::size_t ahead = look_ahead; ahead < std::min(look_ahead + size, left_ + size);
-                 ahead += line) {
-                platform::prefetch_to_write(next_ + ahead);
+            if (left_ + size > look_ahead) {
+                platform::prefetch_to_write(next_ + look_ahead, std::min(size, left_ + size - look_ahead));
             }
+
             return {std::exchange(next_, next_ + size), chunk_};
         }
     }
@@ -122,9 +133,7 @@ private:
         }
         void* start = fresh.data();
         next_ = static_cast<std::byte*>(std::align(line, chunk_size, start, room));
-        for (std::size_t ahead = 0; ahead < look_ahead; ahead += line) {
-            platform::prefetch_to_write(next_ + ahead);
-        }
+        platform::prefetch_to_write(next_, look_ahead);
         chunk_ = &fresh;
         left_ = chunk_size;
         holds_ = holds;
@@ -134,6 +143,7 @@ private:
     Chunk* chunk_ = nullptr;
     std::byte* next_ = nullptr;
     std::size_t left_ = 0;
+    bool closed_ = false;
     std::size_t holds_ = 0; ///< Those on `chunk_` that no block has yet; at least one.
 };
 

@@ -3,6 +3,7 @@
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/executor/future_state.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
+#include <queuemgr/detail/executor/task_value.hpp>
 
 #include <exception>
 #include <functional>
@@ -19,31 +20,36 @@ decltype(auto) call_with_value(F&& function, [[maybe_unused]] FutureState<R>& so
     if constexpr (std::is_void_v<R>) {
         return std::invoke(std::forward<F>(function));
     } else {
-        return std::invoke(std::forward<F>(function), source.take());
+        return std::invoke(std::forward<F>(function), source.value());
     }
 }
 
 template <class F, class R>
 concept TakesValue = (std::is_void_v<R> && std::is_invocable_v<F>) || std::is_invocable_v<F, R>;
 
-/// A future holds no rvalue reference and no const value: it takes the value itself.
-template <class R>
-using FutureValue = std::conditional_t<std::is_lvalue_reference_v<R>, R, std::remove_cvref_t<R>>;
-
-/// Sends the task that follows a future, to that future's queue. Returns why it could not, if so.
-[[nodiscard]] inline std::exception_ptr send_sequel(TaskQueue& queue, Task& task) noexcept {
+/// Sends the task that follows a future, to that future's queue. Returns why it could not, if so. Only a
+/// `new_work` task is subject to the queue's bounds: any other is sent by whoever has ended the future, who
+/// must not block or drop in turn.
+[[nodiscard]] inline std::exception_ptr send_sequel(TaskQueue& queue, Task& task,
+                                                    bool new_work = false) noexcept {
     if (queue.engine().abandoned()) {
         task.withdraw();
         return std::make_exception_ptr(NotProcessed(Outcome::dropped));
     }
     // Once the task is accepted it may run, and free the last chunk that holds the queue.
     const std::shared_ptr<void> alive = queue.engine().pin();
-    return attempt([&] { send_task(queue, queue.engine().own_worker(), task); });
+    Worker* const sender = queue.engine().own_worker();
+    std::exception_ptr error = attempt(
+        [&] { new_work ? send_task(queue, sender, task) : send_exempt(queue, sender, task, nullptr); });
+    if (sender == nullptr) {
+        wake_waiters(queue); // One of them may need it.
+    }
+    return error;
 }
 
 /// The state of `source.then(function)`, whose result is an `R`.
 template <class R, class Source, class F>
-class Continuation final : public FutureState<R> {
+class Continuation final : public FutureState<R>, FutureInputs {
 public:
     template <class Function>
     Continuation(Chunk& chunk, TaskQueue* queue, Function&& function)
@@ -51,27 +57,13 @@ public:
 
     void start(StateHandle<Source> source) noexcept {
         source_ = std::move(source);
-        if (!source_->follow(*this) && proceed() != nullptr) {
+        this->set_spans_executors(source_->spans_executors());
+        if (!source_->follow(*this) && go_on(true) != nullptr) {
             this->publish();
         }
     }
 
-    [[nodiscard]] FutureCore* proceed() noexcept override {
-        if (!source_->ok()) {
-            this->inherit_failure(*source_);
-        } else if (this->queue() == nullptr) {
-            this->set_from([this]() -> R { return call_with_value(std::move(*function_), *source_); });
-        } else {
-            Task task(Submitted<R>(), this, Call(this), nullptr);
-            if (std::exception_ptr error = send_sequel(*this->queue(), task)) {
-                this->set_failure(Outcome::failed, std::move(error));
-            } else {
-                return nullptr;
-            }
-        }
-        clear();
-        return this;
-    }
+    [[nodiscard]] FutureCore* proceed() noexcept override { return go_on(false); }
 
 private:
     struct Clear {
@@ -81,9 +73,39 @@ private:
     /// The task's callable. When it is destroyed, so are the function and the source.
     struct Call {
         explicit Call(Continuation* owner) noexcept : state(owner) {}
-        R operator()() const { return call_with_value(std::move(*state->function_), *state->source_); }
+        R operator()() const { return state->call(); }
         std::unique_ptr<Continuation, Clear> state;
     };
+
+    [[nodiscard]] FutureCore* go_on(bool new_work) noexcept {
+        seal();
+        if (!source_->ok()) {
+            this->inherit_failure(*source_);
+        } else if (this->queue() == nullptr) {
+            this->set_from([this]() -> R { return call(); });
+        } else {
+            Task task(Submitted<R>(), this, Call(this), nullptr);
+            if (std::exception_ptr error = send_sequel(*this->queue(), task, new_work)) {
+                this->set_failure(Outcome::failed, std::move(error));
+            } else {
+                return nullptr;
+            }
+        }
+        clear();
+        return this;
+    }
+
+    R call() {
+        if constexpr (std::is_reference_v<R>) {
+            auto* const target = std::addressof(call_with_value(std::move(*function_), *source_));
+            return *unless_part_of(function_, unless_part_of(*source_, target));
+        } else {
+            return call_with_value(std::move(*function_), *source_);
+        }
+    }
+
+    [[nodiscard]] FutureInputs* inputs() noexcept override { return this; }
+    void each_input(FunctionRef<void(FutureCore&)> use) override { use(*source_); }
 
     void clear() noexcept {
         function_.reset();

@@ -2,14 +2,17 @@
 
 #include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/executor/arena.hpp>
-#include <queuemgr/detail/executor/helping.hpp>
+#include <queuemgr/detail/executor/awaiting.hpp>
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
+#include <queuemgr/detail/executor/task_value.hpp>
 #include <queuemgr/detail/held.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/outcome.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -19,8 +22,36 @@
 #include <new>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace queuemgr::detail {
+
+/// The futures that a `then` or a `when_all` waits for. A worker may look at them until they are sealed.
+class FutureInputs {
+public:
+    /// Call it before they are taken or released.
+    void seal() noexcept {
+        const SpinGuard guard(lock_);
+        sealed_ = true;
+    }
+
+    /// If it returns true, they stay until `unlock`.
+    [[nodiscard]] bool lock_unless_sealed() noexcept {
+        lock_.lock();
+        return !sealed_ || (unlock(), false);
+    }
+
+    void unlock() noexcept { lock_.unlock(); }
+
+    virtual void each_input(FunctionRef<void(FutureCore&)> use) = 0;
+
+protected:
+    ~FutureInputs() = default;
+
+private:
+    SpinLock lock_;
+    bool sealed_ = false; ///< Under `lock_`.
+};
 
 /// What a future shares with its producer, whatever the value. There is no count of owners: the consumer
 /// destroys it if it is ready, and else leaves that to the producer. So each side needs one atomic step at
@@ -32,6 +63,12 @@ public:
     virtual ~FutureCore() = default;
 
     [[nodiscard]] TaskQueue* queue() const noexcept { return queue_; }
+
+    /// Whether it waits for tasks of more than one executor.
+    [[nodiscard]] bool spans_executors() const noexcept { return spans_executors_; }
+
+    /// Its task has started, or is in the index, so a waiting worker need not search for it.
+    void mark_found() noexcept { found_.store(true, std::memory_order_relaxed); }
 
     // For the producer.
 
@@ -60,7 +97,9 @@ public:
     void destroy() noexcept {
         Chunk* const chunk = chunk_;
         if (outcome_ != Outcome::done && outcome_ != Outcome::cancelled) [[unlikely]] {
-            queue_->engine().reporter().report("a future's failure was never collected", take_error());
+            constexpr const char* what = "a future's failure was never collected";
+            queue_ != nullptr ? queue_->engine().reporter().report(what, take_error())
+                              : report_without_queue(what, take_error());
         }
         this->~FutureCore();
         chunk->release();
@@ -96,6 +135,10 @@ public:
 
 protected:
     void set_done() noexcept { outcome_ = Outcome::done; }
+    void set_spans_executors(bool spans) noexcept { spans_executors_ = spans; }
+
+    /// Null for the future of a plain task.
+    [[nodiscard]] virtual FutureInputs* inputs() noexcept { return nullptr; }
 
 private:
     /// All but `ready` are set by the consumer, and tell the producer what else to do.
@@ -108,15 +151,86 @@ private:
         return seen != Status::ready;
     }
 
+    /// What a future with inputs waits for, as the calling thread sees it.
+    struct Upstream {
+        std::vector<const Join*>
+            joins; ///< Those that are not ready. They may end at any time, so only their addresses count.
+        TaskQueue* own_queue =
+            nullptr; ///< An executor that has a task among them, and this thread as a worker.
+        bool all_found = true;
+    };
+
     [[nodiscard, gnu::noinline]] bool wait_longer(TimePoint deadline) {
         refuse_own_task(*queue_, *this);
-        const bool in_time = await_join(
-            *queue_, *this, deadline, [this] { return ready(); },
-            [this] { return !change_unless_ready(Status::watched); });
-        if (!in_time && queue_->engine().abandoned()) {
+        const auto done = [this] { return ready(); };
+        const auto watch = [this] { return !change_unless_ready(Status::watched); };
+        const auto where = [this] {
+            return found_.load(std::memory_order_relaxed) ? Search::nowhere : Search::everywhere;
+        };
+        const Awaited awaited{*this, *queue_, done, watch, where};
+        Engine& engine = queue_->engine();
+        const bool may_help_inputs = inputs() != nullptr && deadline != at_once && !engine.abandoned() &&
+                                     (spans_executors_ || engine.own_worker() != nullptr);
+        const bool in_time =
+            may_help_inputs ? wait_for_inputs(awaited, deadline) : await_join(awaited, deadline);
+        if (!in_time && engine.abandoned()) {
             raise(NotProcessed(Outcome::dropped));
         }
         return in_time;
+    }
+
+    [[nodiscard, gnu::noinline]] bool wait_for_inputs(Awaited awaited, TimePoint deadline) noexcept {
+        TaskQueue* queue = queue_;
+        Worker* worker = queue->engine().own_worker();
+        if (worker != nullptr && deadline == never) {
+            // Usually they are all in its own lane.
+            for (Helper helper(*queue, *worker, *this); helper.has_stack() && helper.run_own();) {
+                if (ready()) {
+                    return true;
+                }
+            }
+        }
+        Upstream upstream;
+        queue_->engine().reporter().insist("no memory to wait with", [&] { upstream = find_upstream(); });
+        if (worker == nullptr && upstream.own_queue != nullptr) {
+            queue = upstream.own_queue;
+            worker = queue->engine().own_worker();
+        }
+        if (worker == nullptr) {
+            return await_join(awaited, deadline);
+        }
+        Helper(*queue, *worker, *this).refile(std::exchange(upstream.joins, {}));
+        const auto where = [&] { return upstream.all_found ? Search::in_lanes : Search::everywhere; };
+        awaited.where = where;
+        return WorkerWait(*queue, *worker, awaited, deadline).run();
+    }
+
+    [[nodiscard]] Upstream find_upstream() {
+        Upstream upstream;
+        std::vector<FutureCore*> states{this};
+        std::vector<FutureInputs*> locked;
+        const AtExit unlock(
+            [&] { std::ranges::for_each(locked.rbegin(), locked.rend(), &FutureInputs::unlock); });
+        while (!states.empty()) {
+            FutureCore& state = *states.back();
+            states.pop_back();
+            if (state.ready()) {
+                continue;
+            }
+            upstream.joins.push_back(&state);
+            const bool is_own = state.queue_ != nullptr && state.queue_->engine().own_worker() != nullptr;
+            upstream.own_queue = is_own ? state.queue_ : upstream.own_queue;
+            if (locked.size() == locked.capacity()) {
+                locked.reserve((2 * locked.size()) + 8);
+            }
+            if (FutureInputs* const more = state.inputs(); more != nullptr && more->lock_unless_sealed()) {
+                locked.push_back(more);
+                more->each_input([&](FutureCore& input) { states.push_back(&input); });
+            } else if (is_own && !state.found_.load(std::memory_order_relaxed)) {
+                upstream.all_found = false;
+            }
+        }
+        return upstream;
     }
 
     [[nodiscard, gnu::noinline]] FutureCore* publish_and_tell() noexcept {
@@ -140,6 +254,8 @@ private:
     seam::Atomic<Status> status_{
         Status::pending};                  ///< Sequentially consistent, to pair with `Room::listening`.
     Outcome outcome_ = Outcome::cancelled; ///< Published by `status_`, with the value or error.
+    std::atomic<bool> found_{false};       ///< A hint, so it bypasses the seam.
+    bool spans_executors_ = false;
 };
 
 /// How a result of type `R` is stored.
@@ -185,6 +301,13 @@ public:
         return stored_.take();
     }
 
+    /// Needs `ready()` and `ok()`. Unlike `take`, it leaves the value in the state.
+    [[nodiscard]] decltype(auto) value() noexcept
+        requires(!std::is_void_v<R>)
+    {
+        return static_cast<R&&>(stored_.value);
+    }
+
     ~FutureState() override {
         if (ok()) {
             stored_.~Stored();
@@ -227,11 +350,18 @@ struct Submitted {
     template <class F, class Dispose>
     static void run(Join* join, F& function, Dispose dispose, std::size_t /*worker*/) noexcept {
         auto& state = static_cast<FutureState<R>&>(*join);
+        state.mark_found();
         {
             const Serving serving(*state.queue(), state);
-            state.set_from([&]() noexcept(std::is_nothrow_invocable_v<F>) -> R {
-                return std::invoke(std::move(function));
-            });
+            state.set_from(
+                [&]() noexcept(std::is_nothrow_invocable_r_v<R, F>&& !std::is_reference_v<R>) -> R {
+                    if constexpr (std::is_reference_v<R>) {
+                        const F* const owner = std::addressof(function);
+                        return *unless_part_of(*owner, std::addressof(std::invoke(std::move(function))));
+                    } else {
+                        return std::invoke(std::move(function));
+                    }
+                });
         }
         dispose();
         state.publish();

@@ -1,91 +1,140 @@
 #pragma once
 
-// How a thread waits for a join.
-//
-// A worker must not just block, or nested waits would use up the pool. Nor may it run any task that it finds:
-// the waiting task cannot go on until that one returns, so if that one waits for it in turn, both hang,
-// although no dependency is circular. Therefore a waiting worker
-//
-// 1. runs, on its own stack, only tasks that hold up its join, and only while half of that stack is free;
-// 2. if there are none, stands aside, so that another thread runs the other tasks in its place;
-// 3. while the pool is short of such threads, now and then searches the whole queue for tasks that hold up
-// its
-//    join. Each of those is either running or will be found, so this alone ends every wait.
+// How a worker runs the tasks that hold up the join that it waits for. See awaiting.hpp.
 
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/platform/stack_size.hpp>
-#include <queuemgr/detail/sync/spinner.hpp>
-#include <queuemgr/detail/sync/time.hpp>
-#include <queuemgr/errors.hpp>
 
-#include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <mutex>
 #include <optional>
-#include <utility>
+#include <span>
 
 namespace queuemgr::detail {
 
-/// One worker's wait for one join.
+/// Where a join's tasks may wait, beside the ends of the lanes and the index.
+enum class Search : std::uint8_t { nowhere, in_lanes, everywhere };
+
+/// Finds tasks in time that does not grow with the backlog. Most are at an end of a lane. Those that a worker
+/// sends with options are in the index. For any other, the tasks ahead of it are moved to the index, which
+/// happens to each only once.
 class Helper {
 public:
     Helper(TaskQueue& queue, Worker& worker, const Join& awaited) noexcept
         : queue_(queue), worker_(worker), awaited_(awaited) {}
 
-    /// Runs a task from the worker's own lane, if it may.
-    [[nodiscard]] bool run_own() noexcept { return has_stack() && run_from(worker_.index); }
+    /// Whether half of the thread's stack is free.
+    [[nodiscard, gnu::always_inline]] bool has_stack() const noexcept {
+        const std::uintptr_t here = platform::stack_position();
+        return here > worker_.stack_limit || here > find_stack_limit(worker_);
+    }
 
-    /// Returns when it has run a task, or `done` holds, or the deadline has passed, or for no reason.
-    [[gnu::noinline]] void look_further(TimePoint deadline, FunctionRef<bool()> done,
-                                        FunctionRef<bool()> watch) noexcept {
-        const bool may_run = has_stack();
-        if (may_run && (steal_while_polling(done) || (queue_is_short() && run_from_anywhere()))) {
-            nap_ = first_nap;
-            return;
+    // These three return whether they have run a task.
+
+    [[nodiscard]] bool run_own() noexcept { return run_from(worker_.index); }
+
+    [[nodiscard]] bool run_from_any_lane() noexcept {
+        for (std::size_t step = 1, count = tasks().lane_count(); step <= count; ++step) {
+            if (run_from((worker_.index + step) % count)) {
+                return true;
+            }
         }
-        queue_.engine().stand_aside(worker_, !may_run, deadline, nap_, watch);
-        const bool found = may_run && !done() && run_from_anywhere();
-        nap_ = found ? Nanoseconds::zero() : std::clamp(2 * nap_, first_nap, longest_nap);
+        return false;
+    }
+
+    [[nodiscard]] bool run_indexed() noexcept {
+        auto& shared = tasks().shared();
+        std::optional<Entry> entry;
+        if (shared.indexed() > 0) {
+            const std::lock_guard guard(shared);
+            entry = shared.remove(find_indexed());
+        }
+        return run(entry);
+    }
+
+    /// Returns whether `run_indexed` would now find a task. It gives up as soon as `where()` is `nowhere`.
+    [[nodiscard, gnu::noinline]] bool search(FunctionRef<Search()> where) noexcept {
+        // Senders may add as fast as this moves, so it keeps to what is there now.
+        for (std::size_t left = tasks().size(); left > 0 && index_some(where(), left);) {
+            if (has_indexed()) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /// Whether `run_from_any_lane` would find a task.
+    [[nodiscard]] bool has_in_lanes() noexcept {
+        bool found = false;
+        const auto note = [&](const Task& task) {
+            found = found || is_needed(task, awaited_);
+            return false;
+        };
+        for (std::size_t lane = 0; lane < tasks().lane_count() && !found; ++lane) {
+            static_cast<void>(tasks().try_pop_if(queue_.inbox().taker(worker_), lane, note));
+        }
+        return found;
+    }
+
+    /// Whether `run_indexed` would find a task. It may be called on any thread, under the pool's lock.
+    [[nodiscard]] bool has_indexed() noexcept {
+        const std::lock_guard guard(tasks().shared());
+        return find_indexed().has_value();
+    }
+
+    /// `joins` are those that the awaited one follows. See `TaskIndex::refile`.
+    void refile(std::span<const Join* const> joins) noexcept {
+        auto& shared = tasks().shared();
+        queue_.inbox().lock_for_store();
+        const std::lock_guard no_scan(queue_.inbox(), std::adopt_lock);
+        const std::lock_guard guard(shared);
+        for (const Join* const join : joins) {
+            shared.index().refile(join);
+        }
     }
 
 private:
     using Entry = TaskQueue::Entry;
+    using Tasks = TaskContainer::Container<Entry>;
 
-    static constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
-    /// How much of a chain of futures a quick look follows.
-    static constexpr std::size_t few_links = 16;
-    /// Searching this many tasks costs less than starting a thread.
-    static constexpr std::size_t few_tasks = 256;
-    /// Any stack has this much to spare, so the system need not be asked.
-    static constexpr std::size_t little_stack = std::size_t{8} * 1024;
-    static constexpr Nanoseconds first_nap = std::chrono::milliseconds(1);
-    static constexpr Nanoseconds longest_nap = std::chrono::milliseconds(128);
+    [[nodiscard]] Tasks& tasks() const noexcept { return queue_.inbox().store().container(); }
 
-    [[nodiscard]] static bool is_needed(const Task& task, const Join& awaited, std::size_t links) noexcept {
-        const Join* const join = task.join();
-        return join != nullptr && join->holds_up(awaited, links);
+    [[nodiscard]] static bool is_needed(const Task& task, const Join& awaited) noexcept {
+        return task.join() != nullptr && task.join()->holds_up(awaited);
     }
 
-    [[nodiscard, gnu::always_inline]] bool has_stack() const noexcept {
-        const std::uintptr_t here = platform::stack_position();
-        if (worker_.running.get() == 1) {
-            worker_.stack_base = here;
+    [[nodiscard, gnu::noinline]] static std::uintptr_t find_stack_limit(Worker& worker) noexcept {
+        if (worker.stack_limit == Worker::unknown_stack) {
+            worker.stack_limit = platform::stack_midpoint();
         }
-        return worker_.stack_base - here <= worker_.stack_budget || within_true_budget(worker_, here);
+        return worker.stack_limit;
     }
 
-    [[nodiscard, gnu::noinline]] static bool within_true_budget(Worker& worker,
-                                                                std::uintptr_t here) noexcept {
-        const std::size_t used = std::max(worker.stack_base, here) - here;
-        if (used > little_stack && worker.stack_budget == 0) {
-            worker.stack_budget = platform::stack_size() / 2;
+    /// Needs the lock of the shared tasks.
+    [[nodiscard]] std::optional<TaskIndex<Entry>::Place> find_indexed() noexcept {
+        return queue_.inbox().taker(worker_).paused ? std::nullopt : tasks().shared().index().find(&awaited_);
+    }
+
+    /// Moves a few tasks to the index, and counts them off `left`. Returns whether there were any.
+    [[nodiscard]] bool index_some(Search where, std::size_t& left) noexcept {
+        constexpr std::size_t most_under_one_lock = 64;
+        const bool in_fifo = where == Search::everywhere && tasks().shared().unindexed() > 0;
+        if (where == Search::nowhere || (!in_fifo && tasks().lanes_are_short())) {
+            return false;
         }
-        return used <= std::max(little_stack, worker.stack_budget);
+        const std::size_t before = left;
+        const std::lock_guard no_senders(queue_.inbox()); // They count the waiting tasks.
+        const std::lock_guard no_takers(tasks());
+        queue_.engine().reporter().guard("no memory to look for a task", [&] {
+            while (left > 0 && before - left < most_under_one_lock && !queue_.inbox().taker(worker_).paused &&
+                   (tasks().index_from_long_lane() || (in_fifo && tasks().shared().index_oldest()))) {
+                --left;
+            }
+        });
+        return left < before;
     }
 
     [[nodiscard]] bool run(std::optional<Entry>& entry) noexcept {
@@ -97,88 +146,15 @@ private:
     }
 
     [[nodiscard]] bool run_from(std::size_t lane) noexcept {
-        auto& inbox = queue_.inbox();
-        std::optional<Entry> entry = inbox.store().container().try_pop_if(
-            inbox.taker(worker_), lane,
-            [awaited = &awaited_](const Task& task) { return is_needed(task, *awaited, few_links); });
-        return run(entry);
-    }
-
-    /// Most waits are for a stolen task, which soon ends or forks. Returns whether the caller has news.
-    [[nodiscard]] bool steal_while_polling(FunctionRef<bool()> done) noexcept {
-        const auto& lanes = queue_.inbox().store().container();
-        return Spinner().poll([&] {
-            for (std::size_t step = 1, count = lanes.lane_count(); step <= count; ++step) {
-                if (done() || run_from((worker_.index + step) % count)) {
-                    return true;
-                }
-            }
-            return done();
-        });
-    }
-
-    [[nodiscard]] bool queue_is_short() const noexcept {
-        const std::size_t size = queue_.inbox().store().container().size();
-        return size > 0 && size <= few_tasks;
-    }
-
-    [[nodiscard]] bool run_from_anywhere() noexcept {
-        auto& inbox = queue_.inbox();
-        std::optional<Entry> entry;
-        if (const std::lock_guard no_senders(inbox); !inbox.paused()) {
-            const std::lock_guard no_takers(inbox.store());
-            inbox.store().container().extract_if([&](Entry& waiting) noexcept {
-                const bool wanted = !entry && is_needed(waiting.item(), awaited_, unlimited);
-                if (wanted) {
-                    entry.emplace(std::move(waiting));
-                }
-                return wanted;
-            });
-        }
+        std::optional<Entry> entry =
+            tasks().try_pop_if(queue_.inbox().taker(worker_), lane,
+                               [awaited = &awaited_](const Task& task) { return is_needed(task, *awaited); });
         return run(entry);
     }
 
     TaskQueue& queue_;
     Worker& worker_;
     const Join& awaited_;
-    Nanoseconds nap_ = first_nap;
 };
-
-/// Waits until `done()`. Returns false if the deadline passes first, or if the tasks were left behind by a
-/// `fork`. `watch()` returns the same as `done()`, having first asked to be told with `wake_waiters`.
-[[nodiscard]] inline bool await_join(TaskQueue& queue, const Join& join, TimePoint deadline,
-                                     FunctionRef<bool()> done, FunctionRef<bool()> watch) noexcept {
-    Engine& engine = queue.engine();
-    if (engine.abandoned()) {
-        return done();
-    }
-    Worker* const worker = engine.own_worker();
-    if (worker == nullptr) {
-        return engine.block(engine.waiters, deadline, done, done, watch);
-    }
-    Helper helper(queue, *worker, join);
-    while (!done()) {
-        if (has_passed(deadline)) {
-            return false;
-        }
-        if (!helper.run_own()) {
-            helper.look_further(deadline, done, watch);
-        }
-    }
-    return true;
-}
-
-/// Call it after a sequentially consistent change to a join that is being watched.
-inline void wake_waiters(TaskQueue& queue) noexcept { queue.engine().nudge(queue.engine().waiters); }
-
-[[noreturn, gnu::noinline]] inline void refuse_self_wait() { raise(Deadlock("a task's wait for itself")); }
-
-/// Throws `Deadlock` if the calling thread is in a task of `join`.
-inline void refuse_own_task(TaskQueue& queue, const Join& join) {
-    if (const Worker* const worker = queue.engine().own_worker();
-        worker != nullptr && worker->serving == &join) {
-        refuse_self_wait();
-    }
-}
 
 } // namespace queuemgr::detail

@@ -3,7 +3,6 @@
 #include <queuemgr/detail/sync/seam.hpp>
 
 #include <atomic>
-#include <cstddef>
 
 namespace queuemgr::detail {
 
@@ -13,23 +12,30 @@ class FutureCore;
 class Join {
 public:
     /// `origin` is the join whose task makes this one and waits for it, or null.
-    explicit Join(const void* origin = nullptr) noexcept : origin_(origin) {}
+    explicit Join(const void* origin = nullptr) noexcept : shortcut_(origin) {}
     Join(const Join&) = delete;
     Join& operator=(const Join&) = delete;
 
-    /// Whether `awaited` cannot end before this does, as far as `steps` links of a chain of futures show.
-    /// Call it only while a task of this join waits in the queue, which keeps the whole chain alive.
-    [[nodiscard]] bool holds_up(const Join& awaited, std::size_t steps) const noexcept {
-        if (this == &awaited || origin_ == &awaited) {
-            return true;
-        }
-        for (const Join* next = successor(); next != nullptr && steps > 0;
-             next = next->successor(), --steps) {
-            if (next == &awaited) {
-                return true;
+    // Call these two only while a task of this join waits in the queue, which keeps the whole chain alive.
+
+    /// Whether `awaited` cannot end before this does. A future has one follower at most, so only the last of
+    /// a chain can be awaited.
+    [[nodiscard]] bool holds_up(const Join& awaited) const noexcept {
+        return this == &awaited || shortcut_.load(std::memory_order_relaxed) == &awaited ||
+               &last() == &awaited;
+    }
+
+    /// The end of its chain of futures. Each join on the way learns to skip the next, so a long chain is soon
+    /// short.
+    [[nodiscard]] const Join& last() const noexcept {
+        const Join* here = this;
+        while (const Join* const next = here->later()) {
+            if (const Join* const beyond = next->later()) {
+                here->shortcut_.store(beyond, std::memory_order_release);
             }
+            here = next;
         }
-        return false;
+        return *here;
     }
 
     /// Called when a future that this follows is ready. Returns a future that has become ready in turn, if
@@ -43,7 +49,16 @@ protected:
     void set_successor(Join& next) noexcept { successor_.store(&next, std::memory_order_release); }
 
 private:
-    const void* origin_; ///< Only ever compared, so it may dangle.
+    [[nodiscard]] const Join* later() const noexcept {
+        const Join* const next = successor();
+        const void* const further = next != nullptr ? shortcut_.load(std::memory_order_acquire) : nullptr;
+        return further != nullptr ? static_cast<const Join*>(further) : next;
+    }
+
+    /// A join that this one holds up, or null. Without a successor it is the origin, which may dangle and is
+    /// only compared.
+    mutable seam::Atomic<const void*> shortcut_;
+
     seam::Atomic<Join*> successor_{nullptr};
 };
 

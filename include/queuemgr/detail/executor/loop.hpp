@@ -11,6 +11,7 @@
 // seats.
 
 #include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/executor/awaiting.hpp>
 #include <queuemgr/detail/executor/first_failure.hpp>
 #include <queuemgr/detail/executor/gateway.hpp>
 #include <queuemgr/detail/executor/grain.hpp>
@@ -92,7 +93,7 @@ private:
          LoopBody body) noexcept
         : Join(gateway.worker != nullptr ? gateway.worker->serving : nullptr),
           queue_(gateway.queue),
-          arenas_(gateway.arenas),
+
           chunk_(chunk),
           body_(body),
           total_(end - begin),
@@ -117,7 +118,7 @@ private:
         bool invited = false;
         work([&] { invited = invited || invite(worker, now() + head_start); });
         led_.store(true, std::memory_order_relaxed);
-        if (worker != nullptr) {
+        if (worker != nullptr && !queue_.engine().abandoned()) {
             // Takes back the invitation, or a long task's loops would fill its lane with them.
             static_cast<void>(Helper(queue_, *worker, *this).run_own());
         }
@@ -126,7 +127,7 @@ private:
             watched_.store(true);
             return done();
         };
-        if (!leave(1) && !await_join(queue_, *this, never, done, watch)) {
+        if (!leave(1) && !await_join({*this, queue_, done, watch, [] { return Search::nowhere; }}, never)) {
             raise(NotProcessed(Outcome::dropped));
         }
         if (failure_.any()) [[unlikely]] {
@@ -197,7 +198,7 @@ private:
         }
         const std::uint64_t lent = seats_ - std::min(taken, seats_);
         const AtExit give_back([&] { leave(lent); });
-        run(Gateway(queue_, arenas_), begin, end, 1 + lent, body_);
+        run(Gateway(queue_), begin, end, 1 + lent, body_);
     }
 
     /// Returns the end of a piece of up to `size` indices, and moves `begin` to its start.
@@ -231,7 +232,7 @@ private:
     }
 
     TaskQueue& queue_;
-    Arenas& arenas_;
+
     Chunk& chunk_;
     LoopBody body_; ///< Called only for a claimed piece, which the caller waits for.
     std::uint64_t total_;

@@ -26,7 +26,7 @@ public:
         static void miss(Join* join, Outcome outcome, std::exception_ptr error) noexcept {
             auto& awaiter = static_cast<Resumption&>(*join);
             awaiter.error_ = error ? std::move(error) : std::make_exception_ptr(NotProcessed(outcome));
-            awaiter.coroutine_.resume();
+            awaiter.resume_here();
         }
     };
 
@@ -36,7 +36,12 @@ protected:
 
     void suspend(std::coroutine_handle<> coroutine) noexcept { coroutine_ = coroutine; }
 
-    [[nodiscard]] std::coroutine_handle<> coroutine() const noexcept { return coroutine_; }
+    /// For when no task can do it.
+    void resume_here() const noexcept {
+        if (const std::exception_ptr error = attempt([coroutine = coroutine_] { coroutine.resume(); })) {
+            report_without_queue("a coroutine failed", error);
+        }
+    }
 
     /// Once the task is accepted, the awaiter may be gone.
     [[nodiscard]] Task make_task() noexcept { return {Role(), this, coroutine_, nullptr}; }
@@ -70,7 +75,13 @@ public:
         Task task = make_task();
         task.set_priority(priority_);
         Worker* const sender = queue_->engine().own_worker();
-        options ? send_task(*queue_, sender, task, &*options) : send_task(*queue_, sender, task);
+        if (queue_->setup().overflow == Overflow::drop_oldest) {
+            // To drop it would run the coroutine all the same, and on a sender that had asked for no such
+            // thing.
+            send_exempt(*queue_, sender, task, options ? &*options : nullptr);
+        } else {
+            options ? send_task(*queue_, sender, task, &*options) : send_task(*queue_, sender, task);
+        }
     }
 
     void await_resume() { rethrow_if_missed(); }

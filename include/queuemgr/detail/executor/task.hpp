@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <exception>
 #include <memory>
@@ -51,7 +52,8 @@ protected:
     Join* join_;
     alignas(alignment) std::array<std::byte, room> storage_;
     int priority_;
-    int by_hand_; ///< Not zero if copying the bytes does not move the callable.
+    std::int16_t by_hand_; ///< Not zero if copying the bytes does not move the callable.
+    std::int16_t indexed_;
 };
 
 /// A callable on its way through an executor, in one cache line. It is move-only, and tells its join how it
@@ -105,6 +107,10 @@ public:
     [[nodiscard]] Join* join() const noexcept { return join_; }
     [[nodiscard]] int priority() const noexcept { return priority_; }
     void set_priority(int priority) noexcept { priority_ = priority; }
+
+    /// Whether it goes straight to the `TaskIndex`, since a worker may soon look for it.
+    [[nodiscard]] bool indexed() const noexcept { return indexed_ != 0; }
+    void set_indexed() noexcept { indexed_ = 1; }
 
     /// Leaves the task empty. It throws only if it has no other way to tell of a failure.
     void run(std::size_t worker) { std::exchange(operations_, nullptr)->run(*this, worker); }

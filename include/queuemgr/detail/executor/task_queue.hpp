@@ -1,14 +1,16 @@
 #pragma once
 
 #include <queuemgr/context.hpp>
-#include <queuemgr/detail/executor/ranked_stealing.hpp>
+#include <queuemgr/detail/executor/arenas.hpp>
 #include <queuemgr/detail/executor/task.hpp>
+#include <queuemgr/detail/executor/task_container.hpp>
 #include <queuemgr/detail/queue/assembly.hpp>
 #include <queuemgr/result.hpp>
 
 #include <cstddef>
 #include <exception>
 #include <functional>
+#include <string>
 #include <utility>
 
 namespace queuemgr::detail {
@@ -26,10 +28,14 @@ struct RunTask {
         failure.item().miss(outcome, outcome == Outcome::failed ? failure.error() : nullptr);
         return true;
     }
+
+    void trim(hook::Trim why) noexcept { arenas.release(why.for_good); }
+
+    Arenas arenas;
 };
 
 template <class Threads, class Balancer>
-using TaskAssembly = Assembly<Task, RankedStealing, Threads, Balancer, RunTask>;
+using TaskAssembly = Assembly<Task, TaskContainer, Threads, Balancer, RunTask>;
 
 /// The shared state of a `QueueMgr` of tasks, which is the same type for any thread policy and balancer.
 /// Futures hold on to it, and so may outlive their executor.
@@ -68,6 +74,25 @@ inline void send_task(TaskQueue& queue, Worker* sender, Task& task, const SendOp
 
 inline void send_task(TaskQueue& queue, Worker* sender, Task& task) {
     sender != nullptr ? send_from_worker(queue, *sender, task) : send_from_outside(queue, task);
+}
+
+/// Sends a task that carries on earlier work: it neither waits for room nor takes part in overflow. If that
+/// throws, the task is withdrawn.
+inline void send_exempt(TaskQueue& queue, Worker* sender, Task& task, const SendOptions* options) {
+    if (sender != nullptr && options == nullptr && queue.setup().overflow != Overflow::drop_oldest) {
+        return send_from_worker(queue, *sender, task); // That does neither.
+    }
+    const AtExit unless_accepted([&] { task.withdraw(); });
+    if (queue.intake().send_exempt(task, options) != SendStatus::accepted) [[unlikely]] {
+        refuse_task();
+    }
+}
+
+/// For an error that belongs to no executor.
+[[gnu::noinline]] inline void report_without_queue(const char* what,
+                                                   const std::exception_ptr& error) noexcept {
+    const std::string no_name;
+    Reporter(no_name).report(what, error);
 }
 
 /// While it lives, the calling worker runs a task of `join`.

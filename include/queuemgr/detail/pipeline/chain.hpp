@@ -156,6 +156,12 @@ public:
 
         std::shared_ptr<Inlet<Passed, Out>> next = make<Index + 1, Passed>(rest...);
         Options options = completed(std::move(stage.options), Index);
+        const bool in_order = terminus_->setup()->ordered && !Store<Setup>::tracks_running;
+        // A sink's calls are the pipeline's output, so they do not overlap unless it has asked for threads.
+        if (in_order && std::is_void_v<Passed> && !options.max_threads.given() && options.min_threads <= 1U &&
+            !(LoadBalancePolicy<Policies> || ...)) {
+            options.max_threads = 1;
+        }
         order_is_needed_ = order_is_needed_ || options.max_threads == 1U || Store<Setup>::tracks_running ||
                            std::is_void_v<Passed>;
 
@@ -169,6 +175,8 @@ public:
             return std::apply(assemble, std::tuple_cat(unless_on_error(policies)...));
         };
         auto queue = std::apply(make_queue, stage.policies);
+        queue->setup().retries_in_order = in_order;
+        queue->setup().flushes_when_closed = Index == 0;
         return std::make_shared<StageQueue<Setup, Linked, Passed, Out>>(std::move(queue), *route,
                                                                         std::move(next), terminus_, Index);
     }
@@ -211,8 +219,7 @@ template <class In, class Out, class... Parts>
         }
     };
     refuse_if(window == 0, "window is 0, but must be at least 1");
-    refuse_if(options.window.given() && (!options.ordered || std::is_void_v<Out>),
-              "window is set, but the pipeline has no ordered results");
+    refuse_if(options.window.given() && !options.ordered, "window is set, but the pipeline is not ordered");
     refuse_if(std::is_void_v<Out> && (options.on_ready || max_ready != 0),
               "on_ready or max_ready is set, but a one-way pipeline has no results");
 

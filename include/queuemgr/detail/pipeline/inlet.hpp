@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/detail/pipeline/flusher.hpp>
 #include <queuemgr/detail/pipeline/terminus.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/ledger.hpp>
@@ -18,7 +19,7 @@ namespace queuemgr::detail {
 
 /// One stage of a pipeline that yields `Out`, whatever its item, function and policies.
 template <class Out>
-class AnyStage {
+class AnyStage : public Flusher::Stage, public std::enable_shared_from_this<AnyStage<Out>> {
 public:
     using Result = typename Terminus<Out>::Result;
 
@@ -27,12 +28,13 @@ public:
         : terminus_(std::move(terminus)), index_(index), engine_(engine), ledger_(ledger) {}
     AnyStage(const AnyStage&) = delete;
     AnyStage& operator=(const AnyStage&) = delete;
-    virtual ~AnyStage() = default;
+    ~AnyStage() override = default;
 
     [[nodiscard]] Terminus<Out>& terminus() const noexcept { return *terminus_; }
     [[nodiscard]] std::size_t index() const noexcept { return index_; }
     [[nodiscard]] Engine& engine() const noexcept { return engine_; }
     [[nodiscard]] const Ledger& ledger() const noexcept { return ledger_; }
+    [[nodiscard]] bool empty() const noexcept final { return ledger_.all_finished(); }
     [[nodiscard]] const std::string& name() const noexcept { return engine_.setup()->name; }
 
     /// Null for the last stage.
@@ -70,17 +72,17 @@ struct Ticket {
     Window<Result>* window = nullptr;
 };
 
-/// Boxes an item of the stage that `engine` serves.
+/// Boxes an item of the stage that `engine` serves, which is null if it was consumed.
 template <class T>
-[[nodiscard]] StageItem box_item(T& item, std::size_t index, Engine& engine) noexcept {
+[[nodiscard]] StageItem box_item(T* item, std::size_t index, Engine& engine) noexcept {
     std::unique_ptr<StageBoxOf<T>> box;
     engine.reporter().insist("no memory to hand an item back", [&] {
         box = std::make_unique<StageBoxOf<T>>();
         box->stage = engine.setup()->name;
     });
     box->index = index;
-    box->has_item = engine.reporter().guard("an item could not be moved back",
-                                            [&] { box->item.emplace(std::move(item)); });
+    box->has_item = item != nullptr && engine.reporter().guard("an item could not be moved back",
+                                                               [&] { box->item.emplace(std::move(*item)); });
     return StageItem(std::move(box));
 }
 
@@ -137,7 +139,7 @@ private:
     }
 
     [[gnu::noinline]] void hand_back(T& item, Slot<Result>* slot, std::exception_ptr error) noexcept {
-        StageItem boxed = box_item(item, this->index(), this->engine());
+        StageItem boxed = box_item(std::addressof(item), this->index(), this->engine());
         if (error) {
             this->terminus().put(
                 slot, Result(Outcome::failed, Held<StageItem>(std::move(boxed)), std::move(error)));

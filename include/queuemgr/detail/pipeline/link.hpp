@@ -3,6 +3,8 @@
 #include <queuemgr/detail/pipeline/inlet.hpp>
 #include <queuemgr/detail/pipeline/respite.hpp>
 #include <queuemgr/detail/pipeline/terminus.hpp>
+#include <queuemgr/detail/queue/observers.hpp>
+#include <queuemgr/detail/range_items.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/result.hpp>
 
@@ -16,7 +18,7 @@
 
 namespace queuemgr::detail {
 
-/// Containers whose elements can be counted and moved out without running code that may fail.
+/// Containers whose elements can be counted and reached without running code that may fail.
 template <class Value>
 concept Spreadable =
     std::ranges::sized_range<Value> && !std::ranges::view<Value> &&
@@ -67,23 +69,44 @@ public:
     void deliver(Stamp& stamp, Result<T, Value>&& result) noexcept {
         route_.respite->end_if_due();
         if (!result.ok()) [[unlikely]] {
-            hand_back(stamp.slot, result.outcome(), result.item(),
-                      result.outcome() == Outcome::failed ? result.error() : nullptr);
+            hand_back(stamp.slot, ResultAccess::as_failure(std::move(result)));
         } else if constexpr (Flat) {
             auto&& elements = elements_of(result.value());
             Slot<Final>* slot = route_.terminus->split(stamp.slot, std::ranges::size(elements));
             for (Passed& element : elements) {
-                pass_on(element, slot);
+                pass_element_on<Value>(element, slot);
                 slot += slot != nullptr ? 1 : 0;
             }
         } else if constexpr (!std::is_void_v<Value>) {
             pass_on(result.value(), stamp.slot);
+        } else {
+            route_.terminus->give_up(stamp.slot);
         }
     }
 
     void withdrawn(Stamp& stamp) noexcept { route_.terminus->give_up(stamp.slot); }
+    void ran_dry(hook::RanDry /*hook*/) noexcept { route_.terminus->flusher().look(); }
+    void trim(hook::Trim /*hook*/) noexcept { route_.terminus->shrink_to_fit(); }
 
 private:
+    /// The elements of a range that may not own them are the user's, and so are copied.
+    template <class Range, class Element>
+    void pass_element_on(Element& element, Slot<Final>* slot) noexcept {
+        if constexpr (OwnsElements<Range> || std::is_same_v<Range, std::optional<Element>>) {
+            pass_on(element, slot);
+        } else {
+            static_assert(std::is_copy_constructible_v<Element>,
+                          "queuemgr: this flat_stage's range may not own its elements, and they cannot be "
+                          "copied; return a std::vector");
+            std::optional<Held<Element>> copy;
+            if (std::exception_ptr error = attempt([&] { copy.emplace(std::as_const(element)); })) {
+                route_.terminus->put(slot, failure<T>(Outcome::failed, nullptr, std::move(error)));
+            } else {
+                pass_on(copy->get(), slot);
+            }
+        }
+    }
+
     template <class Value>
     void pass_on(Value& value, Slot<Final>* slot) noexcept {
         if (route_.next) {
@@ -91,24 +114,26 @@ private:
         } else if constexpr (std::is_same_v<Value, Out>) {
             std::optional<Held<Out>> held;
             std::exception_ptr error = attempt([&] { held.emplace(std::move(value)); });
-            route_.terminus->put(slot, held ? Final(std::move(*held))
-                                            : failure(Outcome::failed, value, std::move(error)));
+            route_.terminus->put(slot,
+                                 held ? Final(std::move(*held))
+                                      : failure(Outcome::failed, std::addressof(value), std::move(error)));
         }
     }
 
-    [[gnu::noinline]] void hand_back(Slot<Final>* slot, Outcome outcome, T& item,
-                                     const std::exception_ptr& error) noexcept {
-        std::optional<Failure<T>> own;
-        const auto handle = [&] { on_error_(own.emplace(outcome, Held<T>(std::move(item)), error)); };
-        if (on_error_ && route_.terminus->gate().run("OnError failed", handle)) {
-            route_.terminus->give_up(slot);
-        } else {
-            route_.terminus->put(slot, failure(outcome, own ? own->item() : item, error));
+    [[gnu::noinline]] void hand_back(Slot<Final>* slot, Failure<T> own) noexcept {
+        const Outcome outcome = own.outcome();
+        std::exception_ptr error = own.error(); // The handler may move from `own`, and then throw.
+        if (on_error_ && route_.terminus->gate().run("OnError failed", [&] { on_error_(own); })) {
+            return route_.terminus->give_up(slot);
         }
+        Final result =
+            failure(outcome, own.has_item() ? std::addressof(own.item()) : nullptr, std::move(error));
+        own = Failure<T>(Held<void>()); // The receiver is to be the last to hold the exception.
+        route_.terminus->put(slot, std::move(result));
     }
 
     template <class Item>
-    [[nodiscard]] Final failure(Outcome outcome, Item& item, std::exception_ptr error) const noexcept {
+    [[nodiscard]] Final failure(Outcome outcome, Item* item, std::exception_ptr error) const noexcept {
         return {outcome, Held<StageItem>(box_item(item, route_.index, *route_.engine)), std::move(error)};
     }
 

@@ -12,7 +12,8 @@
 
 namespace queuemgr::detail {
 
-/// The results of an ordered pipeline. It synchronises itself, and may be called under the pool's lock.
+/// The results of an ordered pipeline; on a one-way one, only the places of its items. It synchronises
+/// itself, and may be called under the pool's lock.
 ///
 /// Receivers read the window directly. A sender that finds it full sets aside the results at its front, so a
 /// receiver that is late holds nobody up. If `counted`, a result is receivable only once it is set aside,
@@ -71,13 +72,26 @@ public:
         return aside_.size();
     }
 
-    /// Whether fewer than `limit` sends are at or behind the oldest that is unfinished.
-    [[nodiscard]] bool has_room(std::size_t limit) noexcept {
-        if (window_.size() < limit) [[likely]] {
+    /// The results that wait behind an unfinished item. Call `size` first.
+    [[nodiscard]] std::size_t early() noexcept {
+        const SpinGuard guard(lock_);
+        return window_.results();
+    }
+
+    void shrink_to_fit() noexcept {
+        const SpinGuard guard(lock_);
+        static_cast<void>(window_.front()); // Frees the slots that are spent.
+        aside_.shrink_to_fit();
+    }
+
+    /// Whether fewer than `limit` sends are at or behind the oldest that is unfinished, counting `others` to
+    /// come.
+    [[nodiscard]] bool has_room(std::size_t limit, std::size_t others) noexcept {
+        if (window_.size() + others < limit) [[likely]] {
             return true;
         }
         static_cast<void>(size()); // Also takes the lock, under which others have made room.
-        return window_.size() < limit;
+        return window_.size() + others < limit;
     }
 
 private:

@@ -27,6 +27,9 @@ public:
 
     /// Cancels the items that wait, and waits for those that run: they may refer to the input.
     ~PipelineMapping() {
+        if (state_->stages().first_engine().abandoned()) {
+            return; // The items are the parent's.
+        }
         UnseenFailures unseen(state_->stages().terminus().engine().reporter());
         if (window_.size() > 0) {
             // Without the memory to cancel them, they are merely waited for.
@@ -44,6 +47,7 @@ public:
     /// As a queue's `map`, it sends an item for each result, and more while the next result is not ready.
     void next(std::optional<Result>& result) {
         const auto send = [this](In& item) { return state_->send_to(&window_, item, nullptr, never); };
+        state_->stages().first_engine().refuse_after_fork("map");
         if (!std::exchange(started_, true)) {
             state_->stages().refuse_inside("map");
         }

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/pipeline/inlet.hpp>
 #include <queuemgr/detail/pipeline/stages.hpp>
+#include <queuemgr/detail/sync/sender_line.hpp>
+#include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/options.hpp>
 
 #include <memory>
@@ -23,10 +26,11 @@ public:
 
     [[nodiscard]] SendStatus send(In& item, const SendOptions* options, TimePoint deadline) {
         Terminus<Out>& terminus = stages_.terminus();
-        if (!terminus.has_room()) [[unlikely]] {
-            if (const std::optional<SendStatus> refusal = await_room(deadline)) {
-                return *refusal;
-            }
+        if (!terminus.has_room(line_.size())) [[unlikely]] {
+            return await_room(item, options, deadline);
+        }
+        if (full_.load(std::memory_order_relaxed)) [[unlikely]] {
+            set_full(false);
         }
         return send_to(terminus.window(), item, options, deadline);
     }
@@ -71,17 +75,46 @@ public:
     }
 
 private:
-    /// Returns the reason if the item is not to be offered. As on a queue, a worker's `send` never waits.
-    [[nodiscard, gnu::noinline]] std::optional<SendStatus> await_room(TimePoint deadline) {
+    /// A sender that has been refused may not wait, so the batches go until one is let in.
+    [[gnu::noinline]] void set_full(bool full) noexcept {
+        if (full_.exchange(full) != full) {
+            stages_.terminus().flusher().count_waiters(full ? 1 : -1);
+        }
+    }
+
+    /// As on a queue, a worker's `send` never waits.
+    [[nodiscard, gnu::noinline]] SendStatus await_room(In& item, const SendOptions* options,
+                                                       TimePoint deadline) {
         const bool inside = stages_.inside();
         Terminus<Out>& terminus = stages_.terminus();
         // The first stage is closed by then, and refuses the item itself.
-        const auto may_offer = [&] { return terminus.has_room() || (!inside && stages_.closed()); };
-        if ((inside && deadline == never) ||
-            stages_.block(terminus.engine().senders, deadline, true, may_offer, may_offer, may_offer)) {
-            return std::nullopt;
+        const auto closed = [&] { return !inside && stages_.closed(); };
+        if ((inside && deadline == never) || closed()) {
+            return send_to(terminus.window(), item, options, deadline);
         }
-        return SendStatus::full;
+        if (deadline == at_once) {
+            set_full(true);
+            stages_.retry_starts();
+            return SendStatus::full;
+        }
+        const std::shared_ptr<void> alive = this->shared_from_this(); // The item may destroy the facade.
+        SenderLine::Sender sender;
+        const auto with_line = [this](auto use) {
+            const SpinGuard guard(line_lock_);
+            return use();
+        };
+        with_line([&] { line_.join(sender); });
+        const AtExit leave([&] {
+            with_line([&] { line_.leave(sender); });
+            terminus.engine().nudge(terminus.engine().senders);
+        });
+        const auto may_offer = [&] {
+            return terminus.has_room(with_line([&] { return line_.ahead_of(&sender); })) || closed();
+        };
+        if (!stages_.block(terminus.engine().senders, deadline, true, may_offer, may_offer, may_offer)) {
+            return SendStatus::full;
+        }
+        return send_to(terminus.window(), item, options, deadline);
     }
 
     /// The workers of all stages count as the first stage's own: if they waited for it, it would wait for
@@ -100,6 +133,9 @@ private:
 
     std::shared_ptr<Inlet<In, Out>> first_;
     Stages<Out> stages_;
+    seam::Atomic<bool> full_{false};
+    SpinLock line_lock_;
+    SenderLine line_; ///< Those who wait for `Terminus::has_room`. Under `line_lock_`.
 };
 
 } // namespace queuemgr::detail

@@ -32,6 +32,9 @@ public:
         route_.respite = std::make_unique<Respite>(queue_->engine(), *queue_);
     }
 
+    /// After a detach the queue may live on, out of the `Flusher`'s reach. Nothing is left before it by then.
+    ~StageQueue() override { queue_->inbox().flush_for_good(); }
+
     [[gnu::flatten]] SendStatus offer(Item& item, const SendOptions* options, TimePoint deadline,
                                       Ticket<Result>& ticket) override {
         return queue_->intake().send_from(nullptr, item, options, deadline, [&ticket](StampFor<Link>& link) {
@@ -71,17 +74,24 @@ public:
             const Slot<Result>* const slot = entry.body.observer_stamps.StampFor<Link>::stamp.slot;
             return slot != nullptr && slot->window == &window;
         };
-        static_cast<void>(queue_->sweeper().cancel_if(in_window, [] {}));
+        static_cast<void>(queue_->sweeper().cancel_if(in_window));
     }
 
     void stop() override {
         for (Item& item : queue_->stop()) {
-            this->terminus().keep(box_item(item, this->index(), this->engine()));
+            this->terminus().keep(box_item(std::addressof(item), this->index(), this->engine()));
         }
     }
 
     bool wait(TimePoint deadline) override { return queue_->wait(deadline); }
-    Stats stats() noexcept override { return queue_->stats(); }
+    Stats stats() noexcept override {
+        Stats figures = queue_->stats();
+        figures.pending += queue_->outlet().sequencer().held();
+        return figures;
+    }
+
+    [[nodiscard]] bool has_batches() const noexcept override { return Setup::batched; }
+    void flush_once() noexcept override { queue_->inbox().flush_once(); }
     void resize(const Limits& limits) override { queue_->resize(limits); }
     void close() noexcept override { queue_->enter(Phase::closed); }
     void begin_draining() noexcept override { queue_->begin_draining(); }

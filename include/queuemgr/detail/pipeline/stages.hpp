@@ -28,6 +28,7 @@ public:
     explicit Stages(AnyStage<Out>& first) : terminus_(first.terminus()) {
         for (AnyStage<Out>* stage = &first; stage != nullptr; stage = stage->next()) {
             stages_.push_back(stage);
+            terminus_.flusher().add(stage->shared_from_this());
         }
     }
 
@@ -41,6 +42,12 @@ public:
                 drain();
                 std::rethrow_exception(error);
             }
+        }
+    }
+
+    void retry_starts() noexcept {
+        for (AnyStage<Out>* stage : stages_) {
+            stage->engine().retry_starts();
         }
     }
 
@@ -63,8 +70,12 @@ public:
         }
     }
 
+    /// The engine of the first stage tells whether this is the parent's pipeline, seen from the child of a
+    /// fork.
+    [[nodiscard]] Engine& first_engine() const noexcept { return stages_.front()->engine(); }
+
     /// As `Engine::block` on the terminus. `ready` is also tested whenever a stage runs out of work, and if
-    /// `flush`, no batch waits for more items meanwhile.
+    /// `flush`, no batch waits meanwhile for items that are not on their way.
     bool block(Room& room, TimePoint deadline, bool flush, FunctionRef<bool()> succeeds,
                FunctionRef<std::size_t()> promising, FunctionRef<bool()> ready) {
         retry_starts();
@@ -75,7 +86,7 @@ public:
         const bool polls = room.spinner.try_enter();
         const AtExit leave([&] { polls ? room.spinner.leave() : void(); });
         bool success = false;
-        flushing_from(0, flush, [&] {
+        flushing(flush, [&] {
             success = polls && room.spinner.poll(promising) && succeeds();
             if (!success) {
                 watching_from(0, [&] { success = sleep(room, deadline, succeeds, ready); });
@@ -104,8 +115,8 @@ public:
     bool wait(TimePoint deadline) {
         refuse_inside("wait");
         bool finished = false;
-        // A worker may be waiting for room that a later stage's batch holds. Any stage may send to the first.
-        flushing_from(0, true, [&] {
+        // Any stage may send to the first.
+        flushing(true, [&] {
             const auto waits = [deadline](auto* stage) { return stage->wait(deadline); };
             while (!(finished = all_finished()) && std::ranges::all_of(stages_, waits)) {
             }
@@ -138,15 +149,16 @@ public:
             figures.push_back({stage->stats(), stage->name()});
         }
         figures.back().ready = terminus_.ready();
+        figures.back().pending += terminus_.early();
         return figures;
     }
 
-    /// Closing a later stage only flushes its batches: the stage before still gets in.
+    /// A later stage that is closed still takes the items of the one before.
     void close() noexcept {
         for (AnyStage<Out>* stage : stages_) {
             stage->close();
         }
-        closed_.store(true);
+        terminus_.flusher().count_waiters(closed_.exchange(true) ? 0 : 1);
         terminus_.engine().nudge_all();
     }
 
@@ -188,18 +200,13 @@ private:
         return balance == 0;
     }
 
-    void retry_starts() noexcept {
-        for (AnyStage<Out>* stage : stages_) {
-            stage->engine().retry_starts();
+    void flushing(bool wanted, FunctionRef<void()> body) {
+        if (!wanted) {
+            return body();
         }
-    }
-
-    void flushing_from(std::size_t index, bool wanted, FunctionRef<void()> body) {
-        if (!wanted || index == stages_.size()) {
-            body();
-        } else {
-            stages_[index]->while_flushing([&] { flushing_from(index + 1, true, body); });
-        }
+        terminus_.flusher().count_waiters(1);
+        const AtExit leave([this] { terminus_.flusher().count_waiters(-1); });
+        stages_.front()->while_flushing(body);
     }
 
     void watching_from(std::size_t index, FunctionRef<void()> body) {

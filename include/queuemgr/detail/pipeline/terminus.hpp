@@ -1,6 +1,7 @@
 #pragma once
 
 #include <queuemgr/balance/on_demand.hpp>
+#include <queuemgr/detail/pipeline/flusher.hpp>
 #include <queuemgr/detail/pipeline/ordered_results.hpp>
 #include <queuemgr/detail/pipeline/window.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
@@ -65,7 +66,7 @@ public:
           failures_(engine_.reporter()),
           gate_(engine_),
           results_(engine_) {
-        if (two_way && setup_->ordered) {
+        if (setup_->ordered) {
             ordered_ = std::make_unique<OrderedResults<Result>>(engine_.reporter(),
                                                                 setup_->on_ready || setup_->max_ready != 0);
         }
@@ -75,14 +76,18 @@ public:
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
     [[nodiscard]] FailureLog& failures() noexcept { return failures_; }
     [[nodiscard]] CallbackGate& gate() noexcept { return gate_; }
-    /// Where sends get their slots; null unless results are kept in order.
+    [[nodiscard]] Flusher& flusher() noexcept { return flusher_; }
+    /// Where sends get their slots; null unless the pipeline is ordered.
     [[nodiscard]] Window<Result>* window() noexcept { return ordered_ ? &ordered_->window() : nullptr; }
 
     // For the stages. `slot` is null if the item has no place in any order.
 
     void put(Slot* slot, Result&& result) noexcept {
         if constexpr (!two_way) {
-            gate_.report(result, setup_->on_error, failures_);
+            std::string stage; // The handler may move from `result`, and then throw.
+            static_cast<void>(attempt([&] { stage = result.item().stage(); }));
+            gate_.report(result, setup_->on_error, failures_, stage);
+            give_up(slot);
         } else if (slot != nullptr) {
             slot->result.emplace(std::move(result));
             fill(*slot);
@@ -135,6 +140,13 @@ public:
         });
     }
 
+    void shrink_to_fit() noexcept {
+        results_.shrink_to_fit();
+        if (ordered_) {
+            ordered_->shrink_to_fit();
+        }
+    }
+
     // For the facade.
 
     [[nodiscard]] std::vector<StageItem> take_kept() noexcept {
@@ -164,15 +176,18 @@ public:
 
     [[nodiscard]] std::size_t ready() noexcept { return results_.size() + (ordered_ ? ordered_->size() : 0); }
 
-    /// Whether a send is within `window` and `max_ready`.
-    [[nodiscard]] bool has_room() noexcept {
+    /// The results that wait behind an unfinished item.
+    [[nodiscard]] std::size_t early() noexcept { return two_way && ordered_ ? ordered_->early() : 0; }
+
+    /// Whether a send is within `window` and `max_ready`, if `others` go first.
+    [[nodiscard]] bool has_room(std::size_t others) noexcept {
         if (setup_->max_ready != 0) [[unlikely]] {
             results_.meet_receivers();
-            if (ready() >= setup_->max_ready) {
+            if (ready() + others >= setup_->max_ready) {
                 return false;
             }
         }
-        return !ordered_ || ordered_->has_room(setup_->window);
+        return !ordered_ || ordered_->has_room(setup_->window, others);
     }
 
 private:
@@ -200,6 +215,7 @@ private:
     Engine engine_;
     std::unique_ptr<OrderedResults<Result>> ordered_;
     FailureLog failures_;
+    Flusher flusher_;
     seam::Atomic<bool> detached_{false};
     SpinLock kept_lock_;
     std::vector<StageItem> kept_; ///< Under `kept_lock_`.

@@ -93,6 +93,19 @@ public:
         return static_cast<std::size_t>(appended_.get() - passed);
     }
 
+    /// The results in it, whether or not their turn has come. For the reader.
+    [[nodiscard]] std::size_t results() const noexcept {
+        std::size_t count = 0;
+        const Segment* segment = head_.get();
+        for (std::uint64_t position = passed_.get(), end = appended_.get(); position < end;) {
+            count += results_in(segment->slots[position % segment_size]);
+            if (++position % segment_size == 0) {
+                segment = segment->next.get();
+            }
+        }
+        return count;
+    }
+
 private:
     static constexpr std::size_t segment_size = 64;
 
@@ -100,6 +113,19 @@ private:
         std::array<Slot<Result>, segment_size> slots;
         std::unique_ptr<Segment> next;
     };
+
+    [[nodiscard]] static std::size_t results_in(const Slot<Result>& slot) noexcept {
+        if (slot.state.load() != Slot<Result>::State::filled) {
+            return 0;
+        }
+        std::size_t count = slot.result ? 1 : 0;
+        if (slot.parts) {
+            for (const Slot<Result>& part : slot.parts->slots) {
+                count += results_in(part);
+            }
+        }
+        return count;
+    }
 
     /// Whether `slot` has nothing more to give. If it has, and that is there, `found` points to it.
     [[nodiscard]] static bool is_spent(Slot<Result>& slot, std::optional<Result>*& found) noexcept {

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <cstddef>
+
 namespace queuemgr::detail::platform {
+
+/// How much one prefetch brings.
+inline constexpr std::size_t prefetched_bytes = 64;
 
 /// Starts to fetch a cache line that is about to be read.
 [[gnu::always_inline]] inline void prefetch_to_read([[maybe_unused]] const void* address) noexcept {
@@ -17,6 +22,13 @@ namespace queuemgr::detail::platform {
 #elif defined(__GNUC__)
     __builtin_prefetch(address, 1);
 #endif
+}
+
+/// The same for `size` bytes.
+[[gnu::always_inline]] inline void prefetch_to_write(const std::byte* first, std::size_t size) noexcept {
+    for (std::size_t offset = 0; offset < size; offset += prefetched_bytes) {
+        prefetch_to_write(first + offset);
+    }
 }
 
 } // namespace queuemgr::detail::platform

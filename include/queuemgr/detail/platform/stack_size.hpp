@@ -21,26 +21,35 @@ namespace queuemgr::detail::platform {
 #endif
 }
 
-/// The size of the calling thread's stack, or the smallest common default if the system does not tell.
-[[nodiscard]] inline std::size_t stack_size() noexcept {
-    std::size_t size = std::size_t{128} * 1024;
+/// The address below which more than half of the calling thread's stack is in use.
+[[nodiscard]] inline std::uintptr_t stack_midpoint() noexcept {
+    std::uintptr_t low = 0;
+    std::size_t size = 0;
 #if defined(_WIN32)
     using GetLimits = void(__stdcall*)(win32::Mask*, win32::Mask*);
     if (const auto get = win32::find_function<GetLimits>(L"kernel32.dll", "GetCurrentThreadStackLimits")) {
-        win32::Mask low = 0;
-        win32::Mask high = 0;
-        get(&low, &high);
-        size = high - low;
+        win32::Mask bottom = 0;
+        win32::Mask top = 0;
+        get(&bottom, &top);
+        low = bottom;
+        size = top - bottom;
     }
 #elif defined(__APPLE__)
     size = ::pthread_get_stacksize_np(::pthread_self());
+    low = reinterpret_cast<std::uintptr_t>(::pthread_get_stackaddr_np(::pthread_self())) - size;
 #elif defined(__linux__)
     if (pthread_attr_t attributes; ::pthread_getattr_np(::pthread_self(), &attributes) == 0) {
-        ::pthread_attr_getstacksize(&attributes, &size);
+        void* bottom = nullptr;
+        ::pthread_attr_getstack(&attributes, &bottom, &size);
         ::pthread_attr_destroy(&attributes);
+        low = reinterpret_cast<std::uintptr_t>(bottom);
     }
 #endif
-    return size;
+    // If the system does not tell, or this is a fiber, assume half of the smallest common default from here
+    // on.
+    constexpr std::size_t assumed = std::size_t{64} * 1024;
+    const std::uintptr_t here = stack_position();
+    return here - low < size ? low + (size / 2) : here - assumed;
 }
 
 } // namespace queuemgr::detail::platform

@@ -1,44 +1,113 @@
 #pragma once
 
-// A POSIX thread inherits the affinity and signal mask of whichever thread starts it, and a pool grows from
-// inside `send`. ThreadOrigin makes late workers resemble the thread that made the pool instead. Windows
-// threads inherit neither, so there it does nothing.
+// A thread inherits its affinity, signal mask, priority and more from whichever thread starts it, and a pool
+// grows from inside `send`. ThreadOrigin makes late workers resemble the thread that made the pool instead.
 
 #include <queuemgr/detail/platform/cpu_set.hpp>
 #include <queuemgr/detail/platform/signal_mask.hpp>
+#include <queuemgr/detail/platform/thread_scheduling.hpp>
 
+#include <algorithm>
 #include <atomic>
 
 namespace queuemgr::detail::platform {
 
-#ifdef __linux__
-
-/// The starter takes on the origin's CPUs for the time of the start, and the worker inherits them.
-class AffinityOrigin {
+/// The starter takes on the origin's `Setting` for the time of the start, and the worker inherits it.
+template <class Setting>
+class SettingOrigin {
 public:
     class Starting {
     public:
-        explicit Starting(const AffinityOrigin& origin) noexcept
-            : changed_(own_ != origin.cpus_ && origin.cpus_.apply()) {}
+        explicit Starting(const SettingOrigin& origin) noexcept
+            : changed_(own_ != origin.setting_ && origin.setting_.set()) {}
         Starting(const Starting&) = delete;
         Starting& operator=(const Starting&) = delete;
-        ~Starting() { static_cast<void>(changed_ && own_.apply()); }
+        ~Starting() { static_cast<void>(changed_ && own_.set()); }
 
     private:
-        CpuSet own_ = CpuSet::of_this_thread();
+        Setting own_ = Setting::get();
         bool changed_;
     };
 
 private:
-    CpuSet cpus_ = CpuSet::of_this_thread();
+    Setting setting_ = Setting::get();
+};
+
+template <class... Settings>
+struct SettingsOrigin : SettingOrigin<Settings>... {
+    struct Starting : SettingOrigin<Settings>::Starting... {
+        explicit Starting(const SettingsOrigin& origin) noexcept
+            : SettingOrigin<Settings>::Starting(origin)... {}
+    };
+};
+
+#ifdef __linux__
+
+struct Affinity {
+    CpuSet cpus;
+
+    [[nodiscard]] static Affinity get() noexcept { return {CpuSet::of_this_thread()}; }
+    [[nodiscard]] bool set() const noexcept { return cpus.apply(); }
+    bool operator==(const Affinity&) const = default;
+};
+
+using LentOrigin = SettingsOrigin<Affinity, FloatingPoint, TimerSlack, IoPriority>;
+
+/// Any thread may lower its priority, but raising it takes a privilege. So a starter below the origin tries
+/// to rise for the time of the start; and a worker that has inherited more than the origin's gives that up
+/// itself.
+class SchedulingOrigin {
+public:
+    using Inherited = Scheduling;
+
+    class Starting {
+    public:
+        explicit Starting(const SchedulingOrigin& origin) noexcept {
+            if (own_.inherited().rank() > origin.scheduling_.rank()) {
+                origin.scheduling_.set(own_);
+                lent_ = Scheduling::get();
+            }
+            handicap = std::max(lent_.inherited().rank() - origin.scheduling_.rank(), 0);
+        }
+        Starting(const Starting&) = delete;
+        Starting& operator=(const Starting&) = delete;
+        ~Starting() { own_.set(lent_); }
+
+        [[nodiscard]] Inherited inherited() const noexcept { return lent_.inherited(); }
+
+        int handicap = 0;
+
+    private:
+        Scheduling own_ = Scheduling::get();
+        Scheduling lent_ = own_;
+    };
+
+    /// What the thread policy has set stays.
+    void adopt(const Inherited& inherited) const noexcept {
+        if (inherited != scheduling_ && !priority_was_chosen() && Scheduling::get() == inherited) {
+            scheduling_.set(inherited);
+        }
+    }
+
+private:
+    Scheduling scheduling_ = Scheduling::get().inherited();
 };
 
 #else
 
-struct AffinityOrigin {
+using LentOrigin = SettingsOrigin<FloatingPoint>;
+
+struct SchedulingOrigin {
+    struct Inherited {};
+
     struct Starting {
-        explicit Starting(const AffinityOrigin& /*origin*/) noexcept {}
+        explicit Starting(const SchedulingOrigin& /*origin*/) noexcept {}
+        [[nodiscard]] static Inherited inherited() noexcept { return {}; }
+
+        int handicap = 0;
     };
+
+    void adopt(const Inherited& /*inherited*/) const noexcept {}
 };
 
 #endif
@@ -116,26 +185,41 @@ struct SignalOrigin {
 
 #endif
 
-/// The affinity and signal mask of the thread that constructs it, to be passed on to workers.
+/// The settings of the thread that constructs it, to be passed on to workers.
 class ThreadOrigin {
 public:
+    using Inherited = SchedulingOrigin::Inherited;
+
     /// Held by the starting thread around the start of a worker.
     class Starting {
     public:
         explicit Starting(const ThreadOrigin& origin) noexcept
-            : affinity_(origin.affinity_), signals_(origin.signals_) {}
+            : lent_(origin.lent_), signals_(origin.signals_), scheduling_(origin.scheduling_) {}
+
+        [[nodiscard]] Inherited inherited() const noexcept { return scheduling_.inherited(); }
+
+        /// How far the new thread's priority will stay below the origin's; 0 if not at all.
+        [[nodiscard]] int handicap() const noexcept { return scheduling_.handicap; }
 
     private:
-        AffinityOrigin::Starting affinity_;
+        LentOrigin::Starting lent_;
         SignalOrigin::Starting signals_;
+        SchedulingOrigin::Starting scheduling_;
     };
 
+    /// That of a thread which the calling one would start.
+    [[nodiscard]] int handicap() const noexcept { return SchedulingOrigin::Starting(scheduling_).handicap; }
+
     /// Called by the new thread as it enters the worker's main.
-    void adopt() const noexcept { signals_.adopt(); }
+    void adopt(const Inherited& inherited) const noexcept {
+        signals_.adopt();
+        scheduling_.adopt(inherited);
+    }
 
 private:
-    AffinityOrigin affinity_;
+    LentOrigin lent_;
     SignalOrigin signals_;
+    SchedulingOrigin scheduling_;
 };
 
 } // namespace queuemgr::detail::platform

@@ -5,6 +5,7 @@
 #include <queuemgr/detail/platform/cpu_set.hpp>
 #include <queuemgr/detail/platform/processor_groups.hpp>
 #include <queuemgr/detail/platform/signal_mask.hpp>
+#include <queuemgr/detail/platform/thread_scheduling.hpp>
 #include <queuemgr/detail/platform/win32.hpp>
 
 #include <cerrno>
@@ -53,6 +54,7 @@ namespace queuemgr::detail::platform {
 
 /// Sets the calling thread's priority to a `level` from -2 (lowest) through 0 (normal) to 2 (highest).
 [[nodiscard]] inline std::error_code set_priority([[maybe_unused]] int level) noexcept {
+    priority_was_chosen() = true;
 #if defined(__linux__)
     // On Linux each thread has a nice value of its own. -1 is a valid one, so only errno shows a failure.
     constexpr int nice_values[] = {19, 10, 0, -10, -20};

@@ -16,6 +16,9 @@ enum class Alarm : std::uint8_t {
     balancer, ///< The balancer's tick.
     observer, ///< The source's tick.
     restart,  ///< A thread failed to start.
+    // The rest is housekeeping, which keeps no timer thread waiting for more, and is left undone without one.
+    join, ///< A worker has exited.
+    bias, ///< See `BiasSwitch`.
 };
 
 /// The times at which the timekeeper has something to do. Under the pool's lock.
@@ -43,10 +46,12 @@ public:
         return first;
     }
 
+    void drop_housekeeping() noexcept { due(Alarm::join) = due(Alarm::bias) = never; }
+
     [[nodiscard]] Waiter& timekeeper() noexcept { return timekeeper_; }
 
 private:
-    std::array<TimePoint, 4> due_{never, never, never, never};
+    std::array<TimePoint, 6> due_{never, never, never, never, never, never};
     Waiter timekeeper_;
 };
 

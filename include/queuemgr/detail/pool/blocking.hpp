@@ -75,14 +75,16 @@ inline bool Engine::sleep_in(Room& room, TimePoint deadline, FunctionRef<bool()>
     caller.ready = &ready;
     room.enter(caller, had_baton);
     while (!caller.waiter.take_go()) {
-        const TimePoint restart_at = alarms_.due(Alarm::restart);
-        if (has_passed(restart_at)) {
-            restart(lock);
+        const TimePoint alarm_at = timer_.missing ? alarms_.next() : alarms_.due(Alarm::restart);
+        if (has_passed(alarm_at)) {
+            const Callbacks callbacks =
+                &room == &senders || inside() ? Callbacks::forbidden : Callbacks::allowed;
+            timer_.missing ? stand_in_for_timer(lock, callbacks) : restart(lock);
         } else if (has_passed(deadline)) {
             room.leave(caller);
             return false;
         } else {
-            caller.waiter.sleep(mutex_, std::min(deadline, restart_at));
+            caller.waiter.sleep(mutex_, std::min(deadline, alarm_at));
         }
     }
     return true;
@@ -94,8 +96,10 @@ inline void Engine::pass_baton(Room& room) noexcept {
 }
 
 [[gnu::noinline]] inline void Engine::wake_next_in(Room& room) noexcept {
-    const MutexLock lock(mutex_);
-    room.wake_next();
+    if (!abandoned()) {
+        const MutexLock lock(mutex_);
+        room.wake_next();
+    }
 }
 
 inline void Engine::finish_work() noexcept {
@@ -135,7 +139,7 @@ inline void Engine::tell_callers() noexcept {
     receivers.wake_next();
     waiters.wake_next();
     // An alarm for an item that is gone must not keep the timekeeper alive.
-    if (has_timekeeper_ && source_.finished()) {
+    if (timer_.has_keeper && source_.finished()) {
         if (winding_down_.get()) {
             alarms_.timekeeper().stir();
         } else if (alarms_.due(Alarm::source) != never) {

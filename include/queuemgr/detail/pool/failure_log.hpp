@@ -4,6 +4,7 @@
 #include <queuemgr/detail/sync/spin_lock.hpp>
 
 #include <exception>
+#include <string>
 #include <utility>
 
 namespace queuemgr::detail {
@@ -18,37 +19,44 @@ public:
     ~FailureLog() { report_uncollected(); }
 
     void report_uncollected() noexcept {
-        if (const std::exception_ptr error = take_first()) {
-            reporter_.report_uncollected(1, error);
+        if (const Failed first = take_first(); first.error) {
+            reporter_.report_uncollected(1, first.error, first.stage.c_str());
         }
     }
 
-    void add(std::exception_ptr error) noexcept {
+    /// `stage` is empty unless this is a pipeline's log.
+    void add(std::exception_ptr error, const std::string& stage = {}) noexcept {
         {
             const SpinGuard guard(lock_);
-            if (!first_) {
-                first_ = std::move(error);
+            if (!first_.error) {
+                first_.error = std::move(error);
+                static_cast<void>(attempt([&] { first_.stage = stage; }));
                 return;
             }
         }
-        reporter_.report("an item failed", error);
+        reporter_.report("an item failed", error, stage.c_str());
     }
 
     void rethrow_first() {
-        if (const std::exception_ptr error = take_first()) {
+        if (const std::exception_ptr error = take_first().error) {
             std::rethrow_exception(error);
         }
     }
 
 private:
-    [[nodiscard]] std::exception_ptr take_first() noexcept {
+    struct Failed {
+        std::exception_ptr error;
+        std::string stage;
+    };
+
+    [[nodiscard]] Failed take_first() noexcept {
         const SpinGuard guard(lock_);
-        return std::exchange(first_, nullptr);
+        return std::exchange(first_, {});
     }
 
     Reporter& reporter_;
     SpinLock lock_;
-    std::exception_ptr first_; ///< Under `lock_`.
+    Failed first_; ///< Under `lock_`.
 };
 
 } // namespace queuemgr::detail

@@ -17,6 +17,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 namespace queuemgr::detail {
@@ -41,6 +42,7 @@ public:
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
 
     void signal(std::size_t items) noexcept {
+        engine_.before_send();
         lock_.lock_in_turns();
         const auto credits = static_cast<std::size_t>(credits_.get());
         items = stopped_ ? 0 : std::min(items, std::numeric_limits<std::size_t>::max() - credits);
@@ -118,11 +120,24 @@ private:
         decltype(std::declval<Plain&>().take()) item;
     };
 
+    /// Moves an item straight into a parameter, and tells whether that has succeeded.
+    template <class Item>
+    struct Mover {
+        Item& item;
+        bool& moved;
+
+        operator Item() const {
+            const int exceptions = std::uncaught_exceptions();
+            const AtExit note([&] { moved = std::uncaught_exceptions() == exceptions; });
+            return std::move(item);
+        }
+    };
+
     void serve(Worker& worker, FunctionRef<bool()> rest) noexcept override {
         do {
             if (begin_taking()) {
                 bool more = true;
-                for (bool paid = true; more && !engine_.interrupted(); paid = false) {
+                for (bool paid = true; more && engine_.carry_on(worker); paid = false) {
                     more = run_next(worker, paid);
                 }
                 end_taking(more);
@@ -192,7 +207,24 @@ private:
 
     template <class Item>
     void give_back(Item& item) {
-        if constexpr (requires { holder_->plain.give_back(std::move(item)); }) {
+        if constexpr (!std::is_nothrow_move_constructible_v<Item> && requires(Mover<Item> mover) {
+                          &std::remove_reference_t<Plain>::give_back; // Neither a template nor overloaded.
+                          holder_->plain.give_back(mover);
+                      }) {
+            // If the move into the parameter throws, the source has not seen the item, so it is offered
+            // again.
+            bool moved = false;
+            std::exception_ptr from_source;
+            const std::exception_ptr from_move =
+                engine_.reporter().persist("an item could not go back to its source", [&] {
+                    from_source = attempt([&] { holder_->plain.give_back(Mover<Item>{item, moved}); });
+                    if (from_source && !moved) {
+                        std::rethrow_exception(from_source);
+                    }
+                });
+            note(from_move ? from_move : from_source);
+
+        } else if constexpr (requires { holder_->plain.give_back(std::move(item)); }) {
             holder_->plain.give_back(std::move(item));
         } else {
             holder_->plain.give_back(item);

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
@@ -14,8 +16,8 @@
 
 namespace queuemgr::detail {
 
-/// Writes to stderr the errors that have nobody to be thrown to: a burst of five, then one a second. It may
-/// be called under any other lock.
+/// Writes to stderr the errors that have nobody to be thrown to: a burst of five, then one a second. It takes
+/// no lock of its own, so it may be called under any, and in the child of a fork.
 class Reporter {
 public:
     explicit Reporter(const std::string& name) noexcept : name_(name) {}
@@ -24,19 +26,21 @@ public:
 
     ~Reporter() {
         if (withheld_ > 0) {
-            print("errors that were not shown", withheld_, "see the reports above");
+            print("errors that were not shown", withheld_, "see the reports above", "");
         }
     }
 
-    [[gnu::noinline]] void report(const char* what, const std::exception_ptr& error) noexcept {
+    [[gnu::noinline]] void report(const char* what, const std::exception_ptr& error,
+                                  const char* stage = "") noexcept {
         if (may_speak()) {
-            report_now(what, 1, error);
+            report_now(what, 1, error, stage);
         }
     }
 
     /// Outside the rate limit, since it is made once, as their keeper ends.
-    void report_uncollected(std::uint64_t count, const std::exception_ptr& first) const noexcept {
-        report_now("a failure was never collected", count, first);
+    void report_uncollected(std::uint64_t count, const std::exception_ptr& first,
+                            const char* stage = "") const noexcept {
+        report_now("a failure was never collected", count, first, stage);
     }
 
     /// Calls a user's hook whose failure changes nothing but is worth a report. Returns whether it succeeded.
@@ -49,6 +53,17 @@ public:
         return !error;
     }
 
+    /// Repeats a step of the user's a few times, in case its failure passes. Returns the last error, if it
+    /// does not.
+    template <class Action>
+    [[nodiscard, gnu::always_inline]] std::exception_ptr persist(const char* what, Action action) noexcept {
+        std::exception_ptr error = attempt(action);
+        if (error) [[unlikely]] {
+            try_again(what, action, error);
+        }
+        return error;
+    }
+
     /// Repeats a step that must not be given up, such as finding memory for a result.
     template <class Action>
     void insist(const char* what, Action action) noexcept {
@@ -58,35 +73,51 @@ public:
     }
 
 private:
-    void report_now(const char* what, std::uint64_t count, const std::exception_ptr& error) const noexcept {
-        with_message(error, [&](const char* message) { print(what, count, message); });
+    [[gnu::noinline]] void try_again(const char* what, FunctionRef<void()> action,
+                                     std::exception_ptr& error) noexcept {
+        constexpr int most_attempts = 8;
+        report(what, error);
+        for (int attempts = 1; error && attempts < most_attempts; ++attempts) {
+            seam::sleep_for(recovery_pause);
+            error = attempt(action);
+        }
+    }
+
+    void report_now(const char* what, std::uint64_t count, const std::exception_ptr& error,
+                    const char* stage) const noexcept {
+        with_message(error, [&](const char* message) { print(what, count, message, stage); });
     }
 
     [[nodiscard]] bool may_speak() noexcept {
         constexpr std::chrono::seconds interval(1);
         constexpr int burst = 5;
         const TimePoint time = now();
-        const SpinGuard locked(lock_);
-        if (quiet_at_ > time + (burst - 1) * interval) {
-            ++withheld_;
-            return false;
-        }
-        quiet_at_ = std::max(quiet_at_, time) + interval;
+        TimePoint quiet_at = quiet_at_.load();
+        do {
+            if (quiet_at > time + (burst - 1) * interval) {
+                ++withheld_;
+                return false;
+            }
+        } while (!quiet_at_.compare_exchange_weak(quiet_at, std::max(quiet_at, time) + interval));
         return true;
     }
 
-    void print(const char* what, std::uint64_t count, const char* message) const noexcept {
-        const char* const name = name_.empty() ? "unnamed" : name_.c_str();
-        const auto times = static_cast<double>(count); // MinGW's printf may lack the 64-bit formats.
-        static_cast<void>(count == 1 ? std::fprintf(stderr, "queuemgr [%s]: %s: %s\n", name, what, message)
-                                     : std::fprintf(stderr, "queuemgr [%s]: %s (%.0f in all): %s\n", name,
-                                                    what, times, message));
+    void print(const char* what, std::uint64_t count, const char* message, const char* stage) const noexcept {
+        std::array<char, 40> times{};
+        if (count != 1) {
+            // MinGW's printf may lack the 64-bit formats.
+            static_cast<void>(
+                std::snprintf(times.data(), times.size(), " (%.0f in all)", static_cast<double>(count)));
+        }
+        static_cast<void>(std::fprintf(stderr, "queuemgr [%s%s%s]: %s%s: %s\n",
+                                       name_.empty() ? "unnamed" : name_.c_str(), *stage != '\0' ? ", " : "",
+                                       stage, what, times.data(), message));
     }
 
     const std::string& name_;
-    SpinLock lock_;
-    TimePoint quiet_at_ = at_once; ///< When the reports so far will have been paid off. Under `lock_`.
-    std::uint64_t withheld_ = 0;   ///< Under `lock_`.
+    // These order nothing, so they bypass the seam.
+    std::atomic<TimePoint> quiet_at_{at_once}; ///< When the reports so far will have been paid off.
+    std::atomic<std::uint64_t> withheld_{0};
 };
 
 } // namespace queuemgr::detail

@@ -1,74 +1,25 @@
 #pragma once
 
 #include <queuemgr/detail/intrusive_list.hpp>
-#include <queuemgr/detail/platform/thread_state.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
+#include <queuemgr/detail/pool/thread.hpp>
 #include <queuemgr/detail/pool/worker.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
 #include <queuemgr/detail/sync/time.hpp>
-#include <queuemgr/thread/concept.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <utility>
 
 namespace queuemgr::detail {
 
-class Engine;
-
-/// One thread of the pool, whatever policy starts it. It is allocated before the thread is started, so that
-/// nothing can fail afterwards.
-struct Thread {
-    virtual ~Thread() = default;
-    virtual void start(WorkerMain main) = 0;
-    virtual void join() = 0;
-    virtual void detach() = 0;
-    [[nodiscard]] virtual Nanoseconds cpu_time() = 0;
-
-    Engine* engine = nullptr;
-    Worker* worker = nullptr; ///< Null for the timekeeper.
-    std::atomic<long> number{
-        0}; ///< For `platform::is_runnable`. Set by the thread, if the balancer has ticks.
-
-    // Under the pool's lock. A quick thread exits before its starter has come back with the handle.
-    bool has_handle = false;
-    bool has_exited = false;
-    Links<Thread> links;
-};
-
-template <ThreadPolicy Policy>
-class PolicyThread final : public Thread {
-public:
-    explicit PolicyThread(Policy& policy) noexcept : policy_(policy) {}
-
-    void start(WorkerMain main) override { handle_.emplace(policy_.start(std::move(main))); }
-
-    void join() override { handle_->join(); }
-
-    void detach() override { handle_->detach(); }
-
-    [[nodiscard]] Nanoseconds cpu_time() override {
-        if constexpr (CpuTimedHandle<Handle>) {
-            return handle_->cpu_time();
-        } else {
-            return {};
-        }
-    }
-
-private:
-    using Handle = decltype(std::declval<Policy&>().start(std::declval<WorkerMain>()));
-
-    Policy& policy_;
-    std::optional<Handle> handle_;
-};
-
 /// The pool's seats and thread handles. Under the pool's lock, except where it says otherwise.
 ///
 /// A thread that exits joins those that exited before it. So at most one is left unjoined, and whoever joins
-/// the last has joined them all.
+/// the last has joined them all. The timer joins a worker that no other follows, and then releases itself.
 class Roster {
 public:
     using Threads = IntrusiveList<Thread>;
@@ -95,7 +46,7 @@ public:
                 link->store(seat, std::memory_order_release);
             }
             if (!std::exchange(seat->occupied, true)) {
-                seat->stack_budget = 0;
+                seat->stack_limit = Worker::unknown_stack;
                 return *seat;
             }
             link = &seat->next_seat;
@@ -152,10 +103,19 @@ public:
     /// Whether the seat's thread is one of the pool's, and not a guest.
     [[nodiscard]] bool has_thread(const Worker& seat) const noexcept {
         const Thread* thread = live_.front();
-        while (thread != nullptr && (thread->worker != &seat || thread->has_exited)) {
+        while (thread != nullptr && thread->worker != &seat) {
             thread = Threads::next(*thread);
         }
         return thread != nullptr;
+    }
+
+    /// The highest `Thread::handicap` among the threads that have not exited.
+    [[nodiscard]] int worst_handicap() const noexcept {
+        int worst = 0;
+        for (const Thread* thread = live_.front(); thread != nullptr; thread = Threads::next(*thread)) {
+            worst = std::max(worst, thread->has_exited ? 0 : thread->handicap);
+        }
+        return worst;
     }
 
     [[nodiscard]] bool all_exited() const noexcept { return live_.empty(); }
@@ -165,9 +125,13 @@ public:
     /// Call it unlocked.
     void join(Threads threads) noexcept {
         while (const std::unique_ptr<Thread> thread{threads.pop_front()}) {
-            if (!reporter_.guard("joining a thread failed", [&] { thread->join(); })) {
-                detach(*thread);
-            }
+            join(*thread);
+        }
+    }
+
+    void join(Thread& thread) noexcept {
+        if (!reporter_.guard("joining a thread failed", [&] { thread.join(); })) {
+            detach(thread);
         }
     }
 
@@ -197,9 +161,9 @@ public:
             Thread& thread = *live_.pop_front();
             live_.push_back(thread);
             seen = &thread;
-            if (thread.worker != nullptr && !thread.has_exited) {
+            if (thread.worker != nullptr) {
                 ++looks;
-                runnable += platform::is_runnable(thread.number.load(std::memory_order_relaxed)) ? 1 : 0;
+                runnable += seam::is_runnable(thread.number.load(std::memory_order_relaxed)) ? 1 : 0;
             }
         }
         return looks > 0 ? static_cast<double>(runnable) / looks : 0;
@@ -210,6 +174,9 @@ private:
         if (thread.has_handle && thread.has_exited) {
             live_.remove(thread);
             exited_.push_back(thread);
+            if (thread.releases) {
+                thread.release();
+            }
         }
     }
 
@@ -219,7 +186,7 @@ private:
 
     [[nodiscard]] Nanoseconds cpu_time_of(Thread& thread) noexcept {
         Nanoseconds time{};
-        if (thread.has_handle && thread.worker != nullptr) {
+        if (thread.has_handle && thread.role == Thread::Role::worker) {
             reporter_.guard("reading a thread's CPU time failed", [&] { time = thread.cpu_time(); });
         }
         return time;

@@ -20,8 +20,8 @@ public:
     Source& operator=(const Source&) = delete;
     virtual ~Source() = default;
 
-    /// A worker's life: takes and processes items, and calls `rest` whenever there are none or the engine is
-    /// `interrupted`, until that returns false.
+    /// A worker's life: takes and processes items, and calls `rest` whenever there are none or it may not
+    /// `carry_on`, until that returns false.
     virtual void serve(Worker& worker, FunctionRef<bool()> rest) noexcept = 0;
 
     virtual void lock() noexcept = 0;
@@ -42,14 +42,26 @@ public:
     /// Whether nothing waits or runs. If so, all that items did is visible to the caller.
     [[nodiscard]] virtual bool finished() noexcept = 0;
 
-    /// Called on the timekeeper, unlocked, at the time given to `Engine::call_source_by`.
-    virtual void on_timer() noexcept {}
+    /// Called on the timekeeper, unlocked, at the time given to `Engine::call_source_by`. It runs none of the
+    /// user's
+    /// callbacks, but if `may_call_back` it may return true to have `run_callbacks` called.
+    [[nodiscard]] virtual bool on_timer(bool /*may_call_back*/) noexcept { return false; }
+
+    /// Called unlocked, on a thread that the timer can do without.
+    virtual void run_callbacks() noexcept {}
 
     /// How often to call `on_tick` while any worker is busy, or zero.
     [[nodiscard]] virtual Nanoseconds tick_period() noexcept { return {}; }
 
-    /// Called on the timekeeper, unlocked.
+    /// Called as `run_callbacks` is.
     virtual void on_tick() noexcept {}
+
+    /// The pool has been idle for its timeout, so memory that is kept for speed should go. Called unlocked.
+    virtual void trim() noexcept {}
+
+    /// From now on, and while `Engine::screens_senders`, each send must call `Engine::before_send`. Needs the
+    /// source's lock.
+    virtual void screen_senders() noexcept {}
 };
 
 } // namespace queuemgr::detail

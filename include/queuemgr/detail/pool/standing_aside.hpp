@@ -2,12 +2,14 @@
 
 // How a worker waits for another item of its own pool without holding a place that this item may need.
 //
-// While it stands aside it is not counted, so the pool may replace it. When it returns it is counted at once,
-// which makes a surplus, and it goes on only when that surplus has parked, retired or stood aside in turn. So
-// no more than `max_threads` items make progress at one time.
+// While it stands aside it is not counted, so the pool may replace it. When its wait is over it goes on at
+// once, since its replacement may be blocked on a lock that it holds. That makes a surplus, which retires
+// between items. A pool of one worker promises more, that no two items ever run at once, and so replaces
+// nobody.
 //
 // Replacements are limited. Beyond the limit, or when no thread can be had, waiting items may have nobody to
-// take them. Then all who stand aside return after a nap, each to look for the items that it needs.
+// take them. And a replacement may block on the waiter. So each waiter looks for the items that it needs now
+// and then.
 
 #include <queuemgr/detail/pool/blocking.hpp>
 #include <queuemgr/detail/pool/engine_class.hpp>
@@ -17,63 +19,66 @@
 
 namespace queuemgr::detail {
 
-inline void Engine::stand_aside(const Worker& worker, bool must_be_replaced, TimePoint deadline,
-                                Nanoseconds nap, FunctionRef<bool()> ready) noexcept {
+inline bool Engine::may_replace(const Worker& worker) const noexcept {
     constexpr std::size_t least_limit = 16;
-    const auto take_nap = [&] { sleep_until(std::min(deadline, now() + nap), ready); };
-    MutexLock lock(mutex_);
-    if (!roster_.has_thread(worker)) {
-        lock.unlock();
-        return take_nap();
-    }
+    const std::size_t max = governor_.limits().max;
+    return max > 1 && aside_.uncounted < std::max(least_limit, max) && roster_.has_thread(worker);
+}
 
-    // Its replacement may meet any number of other waits before it gets to the item that this one needs.
-    aside_.insisting += must_be_replaced ? 1 : 0;
-    const bool replaced =
-        aside_.insisting > 0 || aside_.uncounted < std::max(least_limit, governor_.limits().max);
+/// Whether all workers have been busy for a long time without finishing an item, as if blocked on one that
+/// waits.
+inline bool Engine::stalled() noexcept {
+    constexpr std::chrono::milliseconds long_time(500);
+    const std::uint64_t progress = roster_.total(&Worker::finished) + threads_started_.load();
+    if (std::exchange(aside_.progress, progress) != progress || parked_count_ > 0) {
+        aside_.progress_seen = now();
+    }
+    return has_passed(aside_.progress_seen + long_time);
+}
+
+inline bool Engine::can_do_without(const Worker& worker) noexcept {
+    const MutexLock lock(mutex_);
+    const std::size_t others = governor_.active() - aside_.unreplaced - (roster_.has_thread(worker) ? 1 : 0);
+    const std::size_t staying = governor_.active() - (may_replace(worker) ? 1 : 0);
+    return (others > 0 && !stalled()) || (staying < governor_.limits().max && !short_of_threads_.get());
+}
+
+inline bool Engine::short_of_replacements() noexcept {
+    const MutexLock lock(mutex_);
+    return (governor_.active() == aside_.unreplaced || stalled()) &&
+           (!governor_.below_max() || short_of_threads_.get());
+}
+
+inline void Engine::stand_aside(const Worker& worker, TimePoint deadline, FunctionRef<bool()> ready,
+                                FunctionRef<bool()> look, Nanoseconds longest_nap) noexcept {
+    MutexLock lock(mutex_);
+    const bool is_guest = !roster_.has_thread(worker);
+    const bool replaced = may_replace(worker);
     if (replaced) {
         ++aside_.uncounted;
         governor_.undo_start();
         dispatch(lock);
-    } else {
+    } else if (!is_guest) {
         ++aside_.unreplaced;
     }
-    waiters.wake_next();
     lock.unlock();
-    sleep_until(deadline, [&] { return ready() || aside_.unreplaced > 0 || short_of_threads_.get(); });
-    take_nap();
-
+    for (Nanoseconds nap = longest_nap / 64;
+         !sleep_until(std::min(deadline, now() + nap), ready) && !has_passed(deadline) && !look();) {
+        nap = std::min(2 * nap, longest_nap);
+    }
     lock.lock();
-    aside_.insisting -= must_be_replaced ? 1 : 0;
     if (replaced) {
         --aside_.uncounted;
         governor_.count_start();
         after_headcount_change();
-    } else {
+    } else if (!is_guest) {
         --aside_.unreplaced;
     }
-    await_place(lock);
 }
 
-inline void Engine::await_place(MutexLock& lock) noexcept {
-    const auto has_place = [this] {
-        return governor_.active() - aside_.unreplaced - aside_.returning - parked_count_ <
-               governor_.limits().max;
-    };
-    ++aside_.returning;
-    while (!has_place()) {
-        lock.unlock();
-        sleep_until(never, has_place);
-        lock.lock();
-    }
-    --aside_.returning;
-}
-
-/// One sleep among the `waiters`, with no polling.
-inline void Engine::sleep_until(TimePoint deadline, FunctionRef<bool()> ready) noexcept {
-    if (sleep_in(waiters, deadline, ready, false)) {
-        pass_baton(waiters);
-    }
+/// One sleep among the `waiters`, with no polling. Returns whether `ready` has ended it.
+inline bool Engine::sleep_until(TimePoint deadline, FunctionRef<bool()> ready) noexcept {
+    return sleep_in(waiters, deadline, ready, false) && (pass_baton(waiters), true);
 }
 
 } // namespace queuemgr::detail

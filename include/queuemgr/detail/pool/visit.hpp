@@ -12,7 +12,7 @@ namespace queuemgr::detail {
 /// must not wait for that pool. Visits nest, since a worker of one queue may run an item of another.
 class Visit {
 public:
-    enum class Purpose : std::uint8_t { work, callback };
+    enum class Purpose : std::uint8_t { work, callback, drop };
 
     Visit(const PoolSetup& setup, const void* pool, Worker* worker, Purpose purpose = Purpose::work) noexcept
         : slot_(setup.thread_slot()), outer_(slot_), pool_(pool), worker_(worker), purpose_(purpose) {
@@ -33,14 +33,15 @@ public:
         return find_from(setup.thread_slot(), pool);
     }
 
-    /// How many callbacks of `pool` this thread is in.
-    [[nodiscard]] static std::size_t callbacks(const PoolSetup& setup, const void* pool) noexcept {
-        std::size_t count = 0;
+    /// How many of this thread's visits to `pool` have that purpose.
+    [[nodiscard]] static std::size_t count(const PoolSetup& setup, const void* pool,
+                                           Purpose purpose) noexcept {
+        std::size_t found = 0;
         for (const Visit* visit = find(setup, pool); visit != nullptr;
              visit = find_from(visit->outer_, pool)) {
-            count += visit->purpose_ == Purpose::callback ? 1 : 0;
+            found += visit->purpose_ == purpose ? 1 : 0;
         }
-        return count;
+        return found;
     }
 
     /// Null unless the thread is there as a worker.

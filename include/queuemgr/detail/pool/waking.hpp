@@ -79,7 +79,26 @@ inline void Engine::dispatch(MutexLock& lock, const std::optional<Sample>& sampl
     ensure_timekeeper(lock);
 }
 
+[[gnu::noinline]] inline bool Engine::attend_to_interruption(Worker& worker) noexcept {
+    if (abandoned_.get()) {
+        return false;
+    }
+    MutexLock lock(mutex_);
+    if (timer_.missing && has_passed(alarms_.next())) {
+        // Callbacks may take as long as an item, so no item is left to this worker meanwhile.
+        {
+            const std::lock_guard source_lock(source_);
+            taker_is_awake_ = false;
+        }
+        dispatch(lock);
+        stand_in_for_timer(lock, Callbacks::allowed);
+        worker.has_duty = true;
+    }
+    return governor_.surplus(1) == 0 && !dismissed();
+}
+
 inline bool Engine::rest(Worker& worker) noexcept {
+    look_for_bias_request();
     // One item after a long sleep is a trickle, where polling would be in vain.
     const bool trickle = worker.finished.get() == worker.lone_item;
     if (!trickle && !called_away() && (spin(worker) || stand_by(worker))) {
@@ -146,7 +165,7 @@ inline bool Engine::park(Worker& worker) noexcept {
         const std::lock_guard source_lock(source_);
         taker_is_awake_ = false;
         if (source_.pending() > 0) {
-            return governor_.surplus(1) == 0;
+            return governor_.surplus(1) == 0 && !dismissed();
         }
         source_.bell().arm(1);
         worker.has_duty = false;
@@ -160,18 +179,41 @@ inline bool Engine::park(Worker& worker) noexcept {
 
     constexpr std::chrono::microseconds long_sleep(200);
     const TimePoint since = now();
+    bool may_trim = true;
     while (!worker.waiter.take_go()) {
+        // Without a timer, sleeping workers watch the alarms, and one of them stays for that.
+        const TimePoint alarm_at = timer_.missing ? alarms_.next() : never;
+        const bool must_stay = timer_.missing && parked_count_ == 1 && !source_.finished();
         const TimePoint deadline =
-            governor_.above_min() ? later(since, governor_.limits().idle_timeout) : never;
-        if (winding_down_.get() || governor_.surplus(0) > 0 || has_passed(deadline)) {
+            governor_.above_min() && !must_stay ? later(since, governor_.limits().idle_timeout) : never;
+        const bool retires = (winding_down_.get() && !must_stay) || governor_.surplus(0) > 0 ||
+                             has_passed(deadline) || dismissed();
+        if (retires || has_passed(alarm_at)) {
             unpark(worker);
-            return false;
+            return !retires;
         }
-        worker.waiter.sleep(mutex_, deadline);
+        // A worker that never retires wakes once all the same.
+        const TimePoint trim_at = may_trim ? later(since, governor_.limits().idle_timeout) : never;
+        if (has_passed(trim_at)) {
+            may_trim = false;
+            trim_if_idle();
+        } else {
+            worker.waiter.sleep(mutex_, std::min({deadline, alarm_at, trim_at}));
+        }
     }
+
     worker.lone_item = now() - since > long_sleep ? worker.finished.get() + 1 : 0;
     worker.has_duty = true;
     return true;
+}
+
+/// Needs the lock, which it may release for a while.
+inline void Engine::trim_if_idle() noexcept {
+    if (parked_count_ == governor_.active() && aside_.uncounted == 0 && !winding_down_.get()) {
+        mutex_.unlock();
+        source_.trim();
+        mutex_.lock();
+    }
 }
 
 inline void Engine::unpark(Worker& worker) noexcept {
@@ -182,7 +224,7 @@ inline void Engine::unpark(Worker& worker) noexcept {
 /// Lets the surplus go: parked workers first, one after another, and else busy ones between two items.
 inline void Engine::after_headcount_change() noexcept {
 
-    interrupted_.set(governor_.surplus(1) > 0);
+    interrupted_.set(governor_.surplus(1) > 0 || timer_.missing || handicaps_.starters > 0);
     if (!parked_.empty() && governor_.surplus(0) > 0) {
         parked_.front()->waiter.stir();
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/detail/consumption.hpp>
 #include <queuemgr/detail/intrusive_list.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
@@ -12,6 +13,8 @@ namespace queuemgr::detail {
 
 /// A seat in the pool. Seats outlive the threads that use them, so anyone may read their counters unlocked.
 struct alignas(cache_line) Worker {
+    static constexpr std::uintptr_t unknown_stack = UINTPTR_MAX;
+
     explicit Worker(std::size_t number) : index(number) {}
 
     // Written by the seat's thread alone.
@@ -23,13 +26,12 @@ struct alignas(cache_line) Worker {
     Counter sequence;            ///< On an ordered queue, the place of the item in hand; else 0.
     bool has_duty = false;       ///< It must arm the bell or wake another worker before it runs an item.
     std::uint64_t lone_item = 0; ///< `finished` after the first item that follows a long sleep.
-    bool renew_state = false;    ///< `process` has asked for fresh per-worker state.
-    void* local = nullptr;       ///< The source's own data for this thread.
+    CallNotes notes;
+    void* local = nullptr; ///< The source's own data for this thread.
 
     // For items that wait for other items, and help meanwhile. Used by the seat's thread alone.
-    const void* serving = nullptr; ///< What the item in hand is a part of.
-    std::uintptr_t stack_base = 0; ///< Where on the stack the outermost item waits.
-    std::size_t stack_budget = 0;  ///< How far beyond that it may help; 0 until that is known.
+    const void* serving = nullptr;              ///< What the item in hand is a part of.
+    std::uintptr_t stack_limit = unknown_stack; ///< It helps only above this address.
 
     alignas(cache_line) const std::size_t index;
     seam::Atomic<Worker*> next_seat{nullptr}; ///< Set once. Publishes the seat that it points to.

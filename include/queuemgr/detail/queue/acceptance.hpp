@@ -7,6 +7,7 @@
 #include <queuemgr/detail/queue/ledger.hpp>
 #include <queuemgr/detail/queue/outlet.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -31,6 +32,9 @@ protected:
     using Stamps = typename Setup::ObserverStamps;
     using Verdict = Admission::Verdict;
 
+    /// See `Engine::look_for_bias_request`.
+    static constexpr std::size_t sends_between_looks = 4096;
+
     Acceptance(Setup& setup, Engine& engine, Inbox<Setup>& inbox, Ledger& ledger,
                Outlet<Setup>& outlet) noexcept
         : setup_(setup),
@@ -41,21 +45,19 @@ protected:
           ledger_(ledger) {}
 
     /// Needs the inbox's lock.
-    [[nodiscard]] Verdict judge() noexcept {
-        Admission& admission = inbox_.admission();
-        if (admission.passes() > 0) {
-            return Verdict::room;
+    [[nodiscard]] Verdict judge(const SenderLine::Sender* sender = nullptr) noexcept {
+        return inbox_.admission().passes() > 0 ? Verdict::room : recount(sender);
+    }
+
+    /// Call it once an item is accepted. Needs the inbox's lock.
+    [[gnu::always_inline]] void use_pass(Inbox<Setup>& inbox) noexcept {
+        inbox.admission().use_pass();
+        if constexpr (Setup::batched) {
+            // A batch must not wait for items that cannot come.
+            if (inbox.admission().passes() == 0 && inbox.admission().limits().bounded()) [[unlikely]] {
+                static_cast<void>(recount(nullptr));
+            }
         }
-        const Verdict verdict =
-            admission.recount([this] { return inbox_.waiting(); },
-                              [this] {
-                                  const std::uint64_t released = outlet_.released();
-                                  return static_cast<std::size_t>(ledger_.accepted() - released);
-                              });
-        if (inbox_.phase() != Phase::open) {
-            admission.revoke_passes();
-        }
-        return verdict;
     }
 
     template <class Mark = NoMark>
@@ -93,12 +95,36 @@ protected:
     bool ordered_;
 
 private:
+    [[nodiscard, gnu::noinline]] Verdict recount(const SenderLine::Sender* sender) noexcept {
+        Admission& admission = inbox_.admission();
+        const QueueLimits& limits = admission.limits();
+        std::size_t for_outstanding = Admission::room(limits.max_outstanding, [this] {
+            const std::uint64_t released = outlet_.released();
+            return static_cast<std::size_t>(ledger_.accepted() - released);
+        });
+        if (Setup::delivers && ordered_ && limits.capacity != QueueLimits::unlimited) {
+            // Nothing else would bound the results that wait for their turn.
+            const std::size_t most = std::max(limits.capacity, limits.capacity + engine_.max_threads());
+            for_outstanding = std::min(for_outstanding,
+                                       Admission::room(most, [this] { return outlet_.sequencer().held(); }));
+        }
+        const Verdict verdict = admission.recount(
+            for_outstanding, Admission::room(limits.capacity, [this] { return inbox_.waiting(); }), sender);
+        if (inbox_.phase() != Phase::open || inbox_.scanning() || engine_.screens_senders()) {
+            admission.revoke_passes();
+        } else if (BiasSwitch::undecided()) {
+            admission.limit_passes(sends_between_looks);
+        }
+        return verdict;
+    }
+
     /// This move may throw as well, but the item has no other way back.
     void give_back(Item& item, Entry& entry) noexcept {
         constexpr const char* failed = "an item could not go back to its sender";
         if constexpr (std::is_move_assignable_v<Item>) {
-            engine_.reporter().insist(failed, [&] { item = std::move(entry.item()); });
+            static_cast<void>(engine_.reporter().persist(failed, [&] { item = std::move(entry.item()); }));
         } else {
+            // The sender will destroy its object, so there has to be one.
             std::destroy_at(std::addressof(item));
             engine_.reporter().insist(
                 failed, [&] { std::construct_at(std::addressof(item), std::move(entry.item())); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/detail/sync/sender_line.hpp>
 #include <queuemgr/options.hpp>
 
 #include <algorithm>
@@ -50,22 +51,38 @@ public:
     /// Call it when the queue closes, or an item comes to wait without being sent.
     void revoke_passes() noexcept { passes_ = 0; }
 
-    template <class Waiting, class Outstanding>
-    [[nodiscard]] Verdict recount(Waiting waiting, Outstanding outstanding) noexcept {
-        const auto room = [](std::size_t limit, auto used) {
-            return limit == QueueLimits::unlimited ? limit : limit - std::min<std::size_t>(limit, used());
-        };
-        const std::size_t overall = room(limits_.max_outstanding, outstanding);
-        passes_ = std::min(overall, room(limits_.capacity, waiting));
-        if (passes_ > 0) {
+    [[nodiscard]] SenderLine& line() noexcept { return line_; }
+
+    /// Whether the last count found the limit on outstanding items reached.
+    [[nodiscard]] bool at_max_outstanding() const noexcept { return at_max_outstanding_; }
+
+    /// The free places under `limit`. `used` is called only if there is a limit.
+    template <class Used>
+    [[nodiscard]] static std::size_t room(std::size_t limit, Used used) noexcept {
+        return limit == QueueLimits::unlimited ? limit : limit - std::min<std::size_t>(limit, used());
+    }
+
+    /// Judges for `sender`, which may be null, given the free places of each kind.
+    [[nodiscard]] Verdict recount(std::size_t for_outstanding, std::size_t for_waiting,
+                                  const SenderLine::Sender* sender) noexcept {
+        const std::size_t places = std::min(for_outstanding, for_waiting);
+        const std::size_t ahead = line_.ahead_of(sender);
+        passes_ = places - std::min(places, line_.size());
+        at_max_outstanding_ = for_outstanding == 0;
+        if (places > ahead) {
             return Verdict::room;
         }
-        return overall == 0 ? Verdict::at_max_outstanding : Verdict::at_capacity;
+        return for_outstanding <= ahead ? Verdict::at_max_outstanding : Verdict::at_capacity;
     }
+
+    /// Makes the senders come back for a count within so many sends.
+    void limit_passes(std::size_t most) noexcept { passes_ = std::min(passes_, most); }
 
 private:
     std::size_t passes_ = 0;
     QueueLimits limits_;
+    SenderLine line_;
+    bool at_max_outstanding_ = false;
 };
 
 } // namespace queuemgr::detail

@@ -5,6 +5,7 @@
 #include <queuemgr/exec/batch.hpp>
 #include <queuemgr/exec/concept.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
 #include <optional>
@@ -31,6 +32,7 @@ public:
         std::vector<Entry> entries;
         std::vector<Item> items;
         std::vector<std::exception_ptr> errors;
+        Nanoseconds pause{}; ///< Before the next attempt at the entries that were `kept`.
     };
 
     using Steps<Setup>::Steps;
@@ -53,31 +55,46 @@ public:
     static void let_go(Local& /*local*/) noexcept {}
 
 private:
+    using Fate = typename Steps<Setup>::Fate;
+
     static constexpr const char* no_memory = "no memory for a batch";
     using Values = std::vector<std::conditional_t<std::is_void_v<Value>, int, Value>>; ///< Unused if one-way.
 
     void run_batch(Worker& worker, Local& local) noexcept {
         worker.running.add();
         this->engine_.begin_item(worker);
-        std::size_t settled = std::erase_if(local.entries, [&](Entry& entry) {
-            if (this->start(entry, worker)) {
-                return false;
-            }
-            this->inbox_.release(entry.stamp());
-            const Entry handed_back = std::move(entry);
-            return true;
-        });
-        if (!local.entries.empty()) {
+        std::size_t settled = keep_if(local, [&](Entry& entry) { return this->start(entry, worker); });
+        while (!local.entries.empty()) {
             settled += process(worker, local);
+            if (Setup::retries && !local.entries.empty()) {
+                this->sit_out(local.pause, [&] {
+                    return std::ranges::all_of(
+                        local.entries, [](const Entry& entry) { return entry.terms.stop_requested(); });
+                });
+                settled += keep_if(local, [&](Entry& entry) { return this->restart(entry, worker); });
+            }
         }
-        local.entries.clear();
+
         this->renew_if_asked(local.state, worker);
         worker.running.set(0);
         worker.finished.add(settled);
         this->leave_order(worker);
     }
 
-    /// Returns how many entries are settled.
+    /// Removes the entries that `start` has handed back, and returns how many.
+    template <class Start>
+    [[nodiscard]] std::size_t keep_if(Local& local, Start start) noexcept {
+        return std::erase_if(local.entries, [&](Entry& entry) {
+            if (start(entry)) {
+                return false;
+            }
+            this->inbox_.release(entry.stamp());
+            const Entry handed_back = std::move(entry);
+            return true;
+        });
+    }
+
+    /// Returns how many entries are settled, and leaves those that are `kept`.
     [[nodiscard]] std::size_t process(Worker& worker, Local& local) noexcept {
         const std::size_t size = local.entries.size();
         this->engine_.reporter().insist(no_memory, [&] {
@@ -92,11 +109,16 @@ private:
         const std::exception_ptr common_error = attempt([&] { call(worker, local, values); });
 
         std::size_t settled = 0;
+        std::size_t kept = 0;
         for (std::size_t index = 0; index < size; ++index) {
             Entry& entry = local.entries[index];
             if (const std::exception_ptr& error = local.errors[index] ? local.errors[index] : common_error) {
                 entry.body.item = Held<Item>(std::move(local.items[index]));
-                if (!this->fail(entry, error, worker)) {
+                const Fate fate = this->fail(entry, error, worker, local.pause);
+                if (fate == Fate::kept && kept++ != index) {
+                    std::swap(local.entries[kept - 1], entry);
+                }
+                if (fate != Fate::settled) {
                     continue;
                 }
             } else if constexpr (std::is_void_v<Value>) {
@@ -109,12 +131,13 @@ private:
         }
         local.items.clear();
         local.errors.clear();
+        local.entries.erase(local.entries.begin() + static_cast<std::ptrdiff_t>(kept), local.entries.end());
         return settled;
     }
 
     void call(Worker& worker, Local& local, [[maybe_unused]] Values& values) {
         BatchContext<Item> context(this->context_for(worker), local.errors);
-        Processor<typename Setup::Exec> processor{this->setup_.exec, local.state};
+        Processor<typename Setup::Exec> processor{this->setup_.exec, local.state.get()};
         std::span<Item> items(local.items);
         if constexpr (std::is_void_v<Value>) {
             call_with_item<false>(processor, items, context);

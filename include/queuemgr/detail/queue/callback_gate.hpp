@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <exception>
+#include <string>
 #include <utility>
 
 namespace queuemgr::detail {
@@ -37,18 +38,19 @@ public:
 
     /// Gives a failure that has no way back to `on_error` if that is set and succeeds, and else to `log`.
     template <class Failure>
-    void report(Failure& failure, const UniqueFunction<void(Failure&)>& on_error, FailureLog& log) noexcept {
+    void report(Failure& failure, const UniqueFunction<void(Failure&)>& on_error, FailureLog& log,
+                const std::string& stage = {}) noexcept {
         // A cancellation was asked for, so it is no failure.
         std::exception_ptr error = failure.outcome() == Outcome::cancelled ? nullptr : failure.error();
         const bool handled = on_error && run("OnError failed", [&] { on_error(failure); });
         if (!handled && error) {
-            log.add(std::move(error));
+            log.add(std::move(error), stage);
         }
     }
 
     /// Waits for running callbacks, except those that are themselves in this call.
     void close() noexcept {
-        const std::size_t own = Visit::callbacks(*engine_.setup(), &engine_);
+        const std::size_t own = engine_.visits_for(Visit::Purpose::callback);
         closed_.store(true);
         running_.fetch_sub(own);
         engine_.nudge_all();

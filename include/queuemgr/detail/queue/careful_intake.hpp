@@ -40,29 +40,54 @@ protected:
     using Base::outlet_;
     using Base::setup_;
     using Base::unlock_after;
+    using Base::use_pass;
     using Base::wrap;
 
+    /// `terms` are those that the library adds.
     [[nodiscard, gnu::noinline]] SendStatus send_with_care(Item& item, const SendOptions* options,
-                                                           TimePoint deadline, void* place,
+                                                           TimePoint deadline, Terms terms,
                                                            FunctionRef<void(Stamps&)> mark) {
-        Parcel parcel = parcel_for(options, place, mark);
-        SendStatus status = try_once(item, parcel, deadline);
-        if (status != SendStatus::full || deadline == at_once) {
-            if (status == SendStatus::full) {
-                engine_.retry_starts();
-            }
+        engine_.before_send();
+        Parcel parcel = parcel_for(options, std::move(terms), mark);
+        const SendStatus status = try_once(item, parcel, deadline);
+        if (status != SendStatus::full) [[likely]] {
             return status;
         }
-        // A batch that waits for more items would wait for this sender.
+        if (deadline == at_once) {
+            engine_.retry_starts();
+            return status;
+        }
+        return await_room(item, parcel, deadline);
+    }
+
+private:
+    /// What a send adds to its item.
+    struct Parcel {
+        FunctionRef<void(Stamps&)> mark;
+        Terms terms{};
+        TimePoint due = at_once;
+        bool may_evict = false;
+        SenderLine::Sender sender{}; ///< It joins the line when it is refused, unless it will not wait.
+    };
+
+    [[nodiscard, gnu::noinline]] SendStatus await_room(Item& item, Parcel& parcel, TimePoint deadline) {
         const std::shared_ptr<void> alive = engine_.pin();
-        const auto flushing = inbox_.flushing();
+        // The place that was kept for this sender may now be another's.
+        const AtExit pass_on([&] {
+            if (parcel.sender.waits) {
+                const std::lock_guard guard(inbox_);
+                inbox_.admission().line().leave(parcel.sender);
+            }
+            engine_.nudge(engine_.senders);
+        });
         // Other threads test these conditions too, so what depends on this one is settled here.
         const Phase refusing = engine_.inside() ? Phase::stopped : Phase::closed;
         const bool could_run = can_run_here(parcel, deadline);
         const auto promising = [&] {
             const std::lock_guard guard(inbox_);
-            const Verdict verdict = judge();
-            return inbox_.phase() >= refusing || verdict == Verdict::room || may_overflow(verdict, could_run);
+            const Verdict verdict = judge(&parcel.sender);
+            return inbox_.phase() >= refusing || verdict == Verdict::room ||
+                   may_overflow(verdict, parcel, could_run);
         };
         const auto ready = [&] {
             // Those who make room look at `listening` after they have held one of these locks.
@@ -72,6 +97,7 @@ protected:
             outlet_.results().meet_receivers();
             return promising();
         };
+        SendStatus status = SendStatus::full;
         const auto settled = [&] { return (status = try_once(item, parcel, deadline)) != SendStatus::full; };
         if (setup_.overflow == Overflow::block) {
             engine_.block(engine_.senders, deadline, settled, promising, ready);
@@ -84,20 +110,13 @@ protected:
         return status;
     }
 
-private:
-    /// What a send adds to its item.
-    struct Parcel {
-        FunctionRef<void(Stamps&)> mark;
-        Terms terms{};
-        TimePoint due = at_once;
-    };
-
-    [[nodiscard]] Parcel parcel_for(const SendOptions* options, void* place,
+    [[nodiscard]] Parcel parcel_for(const SendOptions* options, Terms terms,
                                     FunctionRef<void(Stamps&)> mark) {
-        Parcel parcel{mark};
-        if (place != nullptr) {
-            parcel.terms.set_place(place);
-        }
+        Parcel parcel{mark, std::move(terms)};
+        // A send from the handler of a drop must cause no other, or the two would recurse.
+        parcel.may_evict =
+            setup_.overflow == Overflow::drop_oldest && engine_.visits_for(Visit::Purpose::drop) == 0;
+
         if (options == nullptr) {
             return parcel;
         }
@@ -120,9 +139,13 @@ private:
     }
 
     /// Needs the inbox's lock.
-    [[nodiscard]] bool may_overflow(Verdict verdict, bool could_run) const noexcept {
+    [[nodiscard]] bool may_overflow(Verdict verdict, const Parcel& parcel, bool could_run) const noexcept {
+        // An item that fails in its caller joins the queue for its retry, so there has to be an end to that.
+        const auto retries_fit = [this] {
+            return !Setup::retries || inbox_.waiting() <= inbox_.admission().limits().capacity;
+        };
         return verdict == Verdict::at_capacity &&
-               (setup_.overflow == Overflow::drop_oldest || (could_run && !inbox_.paused()));
+               (parcel.may_evict || (could_run && !inbox_.paused() && retries_fit()));
     }
 
     [[nodiscard, gnu::noinline, gnu::flatten]] SendStatus try_once(Item& item, Parcel& parcel,
@@ -133,22 +156,32 @@ private:
             inbox_.unlock();
             return SendStatus::closed;
         }
-        const Verdict verdict = judge();
-        const bool overflows = may_overflow(verdict, can_run_here(parcel, deadline));
+        const Verdict verdict = parcel.terms.exempt() ? Verdict::room : judge(&parcel.sender);
+        const bool overflows = may_overflow(verdict, parcel, can_run_here(parcel, deadline));
         // A worker that waited for room might be the one that has to make it.
         if (verdict != Verdict::room && !overflows && !(deadline == never && engine_.inside())) {
-            inbox_.unlock();
+            if (deadline != at_once && !parcel.sender.waits) {
+                inbox_.admission().line().join(parcel.sender);
+            }
+            Setup::batched ? inbox_.unlock_and_announce(0) : inbox_.unlock();
             return SendStatus::full;
+        }
+        const bool waited = parcel.sender.waits;
+        if (waited) [[unlikely]] {
+            inbox_.admission().line().leave(parcel.sender);
         }
         if (overflows && setup_.overflow == Overflow::run_in_caller) {
             inbox_.unlock();
+            if (waited) {
+                engine_.nudge(engine_.senders);
+            }
             return run_here(item, parcel);
         }
 
         std::size_t pushed = 0;
         if (const std::exception_ptr error = attempt([&] {
                 accept_parcel(item, parcel,
-                              [&](Entry& entry) { pushed = sweeper_.place(entry, parcel.due); });
+                              [&](Entry& entry) { pushed = sweeper_.backlog().place(entry, parcel.due); });
             })) {
             unlock_after(error);
         }
@@ -172,21 +205,14 @@ private:
         std::swap(entry.terms, parcel.terms);
         const AtExit keep_terms([&] { std::swap(entry.terms, parcel.terms); });
         accept(inbox_.accepted(), item, entry, [&] { put(entry); });
-        inbox_.admission().use_pass();
+        use_pass(inbox_);
         last_sequence_ += in_order ? 1 : 0;
     }
 
     [[gnu::noinline]] void unlock_and_drop_one(std::size_t pushed) noexcept {
         const std::shared_ptr<void> alive = engine_.pin();
-        std::optional<Entry> oldest;
-        {
-            const std::lock_guard no_takers(inbox_.store());
-            if (inbox_.waiting() > inbox_.admission().limits().capacity) {
-                // Unless all others are delayed, the new item is not the one to go.
-                const bool from_store = inbox_.store().size() > pushed || inbox_.delays().size() == 0;
-                oldest = from_store ? inbox_.store().evict() : std::optional(inbox_.delays().pop());
-            }
-        }
+        std::optional<Entry> oldest = sweeper_.backlog().evict(pushed);
+
         inbox_.unlock_and_announce(pushed);
         if (oldest) {
             sweeper_.hand_back(std::move(*oldest), Outcome::dropped, nullptr);

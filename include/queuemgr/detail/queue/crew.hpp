@@ -24,9 +24,10 @@ public:
     void serve(Worker& worker, FunctionRef<bool()> rest) noexcept {
         Shift shift(*this, worker);
         do {
-            while (!this->engine_.interrupted() && this->run_next(worker, shift.local)) {
+            while (this->engine_.carry_on(worker) && this->run_next(worker, shift.local)) {
             }
             this->let_go(shift.local);
+            this->outlet_.tell_ran_dry();
         } while (rest());
     }
 
@@ -34,6 +35,7 @@ public:
     void serve_one(Worker& worker, std::optional<typename Setup::Entry>& entry) noexcept {
         Shift shift(*this, worker);
         this->run(entry, worker, shift.local);
+        this->outlet_.tell_ran_dry();
     }
 
     /// Runs an entry, which the caller has taken, from inside another.

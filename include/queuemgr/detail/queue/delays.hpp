@@ -1,10 +1,12 @@
 #pragma once
 
+#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -24,7 +26,7 @@ public:
         std::pop_heap(heap_.begin(), heap_.end());
         Entry entry = std::move(heap_.back().entry);
         heap_.pop_back();
-        release_if_empty();
+        shrink();
         return entry;
     }
 
@@ -32,11 +34,25 @@ public:
 
     [[nodiscard]] TimePoint next_due() const noexcept { return heap_.empty() ? never : heap_.front().due; }
 
+    /// The entry that `pop` would give.
+    [[nodiscard]] const Entry& front() const noexcept { return heap_.front().entry; }
+
+    /// Makes the entries due by `time` for which `choose`, given those that are not, returns true.
+    template <class Choose>
+    void bring_forward(TimePoint time, Choose choose) noexcept {
+        for (Delayed& delayed : heap_) {
+            if (delayed.due > time && choose(delayed.entry)) {
+                delayed.due = time;
+            }
+        }
+        std::make_heap(heap_.begin(), heap_.end());
+    }
+
     template <class Take>
     void extract_if(Take take) noexcept {
         if (std::erase_if(heap_, [&](Delayed& delayed) { return take(delayed.entry); }) > 0) {
             std::make_heap(heap_.begin(), heap_.end());
-            release_if_empty();
+            shrink();
         }
     }
 
@@ -55,10 +71,14 @@ private:
         Entry entry;
     };
 
-    void release_if_empty() noexcept {
-        constexpr std::size_t small = 256;
-        if (heap_.empty() && heap_.capacity() > small) {
-            heap_ = std::vector<Delayed>();
+    /// One distant entry must not keep the memory of a burst.
+    void shrink() noexcept {
+        constexpr std::size_t small = 64;
+        if (heap_.capacity() > small + (16 * heap_.size())) {
+            static_cast<void>(attempt([this] {
+                heap_ =
+                    std::vector<Delayed>(std::move_iterator(heap_.begin()), std::move_iterator(heap_.end()));
+            }));
         }
     }
 

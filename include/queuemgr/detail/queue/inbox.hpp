@@ -6,7 +6,6 @@
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/admission.hpp>
 #include <queuemgr/detail/queue/delays.hpp>
-#include <queuemgr/detail/queue/gathering.hpp>
 #include <queuemgr/detail/queue/store.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/time.hpp>
@@ -15,6 +14,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -36,6 +36,10 @@ enum class Phase : std::uint8_t {
 ///
 /// Whoever changes anything ends with `unlock_and_announce`, which wakes the pool and sets the timer if the
 /// change calls for it.
+///
+/// A long scan of the entries runs without the lock, so that it holds up no sender. Meanwhile the store and
+/// the delays are the scanner's alone: workers find the queue paused, new entries go to `arrivals`, and
+/// others use `lock_for_store`.
 template <class Setup>
 class Inbox {
 public:
@@ -43,12 +47,20 @@ public:
     using Stamp = typename Setup::Stamp;
     using Entries = Store<Setup>;
 
+    /// An entry that has come during a scan.
+    struct Arrival {
+        Entry entry;
+        TimePoint due;
+
+        Arrival(Entry&& arrived, TimePoint time) noexcept : entry(std::move(arrived)), due(time) {}
+    };
+
     Inbox(Setup& setup, Engine& engine, const QueueLimits& limits)
         : engine_(engine),
-          bounded_(limits.bounded()),
+          setup_(setup),
+          lanes_open_(!limits.bounded()),
           admission_(limits),
-          gathering_(gathering_for(setup)),
-          store_(setup.container, engine.reporter()) {}
+          store_(setup, engine.reporter()) {}
 
     // These take no lock.
 
@@ -71,16 +83,32 @@ public:
     void lock_in_turns() noexcept { lock_.lock_in_turns(); }
     void unlock() noexcept { lock_.unlock(); }
 
+    /// Takes the lock once no scan is under way.
+    void lock_for_store() noexcept {
+        for (lock(); scanning_; lock()) {
+            unlock();
+            const Away away;
+            const std::lock_guard wait(scan_mutex_);
+        }
+    }
+
+    /// Held throughout a scan, and taken before the lock.
+    [[nodiscard]] seam::Mutex& scan_mutex() noexcept { return scan_mutex_; }
+
     // These need the lock.
 
     [[nodiscard]] Bell& bell() noexcept { return bell_; }
     [[nodiscard]] Admission& admission() noexcept { return admission_; }
     [[nodiscard]] Entries& store() noexcept { return store_; }
     [[nodiscard]] Delays<Entry>& delays() noexcept { return delays_; }
-    [[nodiscard]] bool paused() const noexcept { return paused_; }
+    [[nodiscard]] std::list<Arrival>& arrivals() noexcept { return arrivals_; }
+    [[nodiscard]] bool paused() const noexcept { return paused_by_user_; }
+    [[nodiscard]] bool scanning() const noexcept { return scanning_; }
     /// Whether a worker's sends need no decision. A lane's lock will do for this one.
-    [[nodiscard]] bool lanes_open() const noexcept { return !bounded_ && phase() != Phase::stopped; }
-    [[nodiscard]] std::size_t waiting() noexcept { return store_.size() + delays_.size(); }
+    [[nodiscard]] bool lanes_open() const noexcept { return lanes_open_; }
+    [[nodiscard]] std::size_t waiting() noexcept {
+        return (scanned_ ? *scanned_ : store_.size() + delays_.size()) + arrivals_.size();
+    }
 
     /// What workers could take now: items, or batches.
     [[nodiscard]] std::size_t pending() noexcept {
@@ -93,25 +121,34 @@ public:
 
     /// Also needs `store().lock()`.
     void set_paused(bool paused) noexcept {
-        paused_ = paused && phase() < Phase::draining;
-        looks_paused_.set(paused_);
+        paused_by_user_ = paused;
+        update_flags();
     }
 
     /// Also needs `store().lock()`.
     void set_limits(const QueueLimits& limits) noexcept {
         admission_.set_limits(limits);
-        bounded_ = limits.bounded();
+        update_flags();
     }
 
     /// Also needs `store().lock()`.
     void enter(Phase next) noexcept {
-        if (phase() == Phase::open) {
-            gathering_.count_flushers(1);
-        }
+        flushers_ += phase() == Phase::open && setup_.flushes_when_closed ? 1 : 0;
         phase_.set(static_cast<std::uint64_t>(std::max(phase(), next)));
         admission_.revoke_passes();
-        set_paused(paused_);
+        update_flags();
     }
+
+    /// Also needs `store().lock()`, and the `scan_mutex`.
+    void set_scanning(bool scanning) noexcept {
+        scanning_ = scanning;
+        scanned_ = scanning ? std::optional(waiting()) : std::nullopt;
+        admission_.revoke_passes();
+        update_flags();
+    }
+
+    /// The scanner is back under the lock, with the arrivals still to be moved.
+    void end_unlocked_scan() noexcept { scanned_.reset(); }
 
     /// Asks for a call of `on_timer` by `time`.
     void remind_at(TimePoint time) noexcept {
@@ -122,8 +159,10 @@ public:
     }
 
     /// For `on_timer`: moves the clock on, and forgets all reminders.
-    void advance(TimePoint time) noexcept {
-        gathering_.advance(time);
+    void advance([[maybe_unused]] TimePoint time) noexcept {
+        if constexpr (Setup::batched) {
+            store_.gathering().advance(time);
+        }
         timer_due_ = never;
     }
 
@@ -134,11 +173,26 @@ public:
             const std::size_t after = recount();
             pushed = after - std::min(before, after);
         }
+        if constexpr (Entries::may_fail) {
+            if (!scanning_ && store_.failure() && store_.size() > 0) [[unlikely]] {
+                remind_at(at_once);
+            }
+        }
         const bool rang = bell_.armed() && !paused_ && bell_.rings_for(pushed); // `resume` wakes the pool.
         if (rang || must_set_timer_) [[unlikely]] {
             unlock_and_tell_engine(rang);
         } else {
             unlock();
+        }
+    }
+
+    /// The same after one send that had a pass, and nothing else.
+    [[gnu::always_inline]] void unlock_after_send() noexcept {
+        if (Setup::batched && quiet_sends_ > 0 && admission_.passes() > 0) {
+            --quiet_sends_;
+            unlock();
+        } else {
+            unlock_and_announce(1);
         }
     }
 
@@ -166,7 +220,7 @@ public:
         } else {
             lock_in_turns();
             if constexpr (Entries::tracks_running) {
-                if (held) {
+                if (held && !scanning_) {
                     store_.finished(*std::exchange(held, std::nullopt));
                 }
             }
@@ -179,7 +233,7 @@ public:
     /// Fills `entries` if a batch is ready.
     void take_batch(std::vector<Entry>& entries) noexcept {
         lock_in_turns();
-        std::size_t most = pending() > 0 ? std::min(gathering_.max_size(), store_.ready()) : 0;
+        std::size_t most = pending() > 0 ? std::min(store_.gathering().max_size(), store_.ready()) : 0;
         if (!engine_.reporter().guard("no memory for a batch", [&] { entries.reserve(most); })) {
             most = entries.capacity();
         }
@@ -197,7 +251,7 @@ public:
     /// Tells the container that an entry, if it was ever popped, is finished.
     void release([[maybe_unused]] const Stamp& stamp) noexcept {
         if constexpr (Entries::tracks_running) {
-            lock();
+            lock_for_store();
             store_.finished(stamp);
             unlock_and_announce(0);
         }
@@ -209,30 +263,48 @@ public:
         return AtExit([this, wanted] { count_flushers(wanted ? -1 : 0); });
     }
 
-private:
-    using Batches = std::conditional_t<Setup::batched, Gathering, NoGathering>;
+    void flush_for_good() noexcept { count_flushers(1); }
 
-    [[nodiscard]] static Batches gathering_for([[maybe_unused]] const Setup& setup) {
+    /// The items that wait now need not wait for more to make a batch.
+    void flush_once() noexcept {
         if constexpr (Setup::batched) {
-            return Gathering(setup.exec.batch_limits());
-        } else {
-            return {};
+            lock();
+            store_.gathering().flush_once();
+            unlock_and_announce(0);
         }
+    }
+
+private:
+    void update_flags() noexcept {
+        paused_by_user_ = paused_by_user_ && phase() < Phase::draining;
+        paused_ = paused_by_user_ || scanning_;
+        looks_paused_.set(paused_);
+        lanes_open_ = !admission_.limits().bounded() && phase() != Phase::stopped && !scanning_;
     }
 
     void count_flushers(int change) noexcept {
         if (Setup::batched && change != 0) {
             lock();
-            gathering_.count_flushers(change);
+            flushers_ += change;
             unlock_and_announce(0);
         }
     }
 
     std::size_t recount() noexcept {
-        const std::size_t units = gathering_.batches_in(store_.ready());
-        remind_at(gathering_.next_due());
-        ready_.set(paused_ ? 0 : units);
-        return paused_ ? 0 : units;
+        std::size_t units = paused_ ? 0 : store_.ready();
+        if constexpr (Setup::batched) {
+            quiet_sends_ = 0;
+            if (units > 0) {
+                const bool full =
+                    waiting() >= admission_.limits().capacity || admission_.at_max_outstanding();
+                const Gathering& gathering = store_.gathering();
+                quiet_sends_ = full ? 0 : gathering.room_in_last(units);
+                units = gathering.batches_in(units, full || flushers_ > 0);
+                remind_at(gathering.next_due() == at_once ? never : gathering.next_due());
+            }
+        }
+        ready_.set(units);
+        return units;
     }
 
     [[gnu::noinline]] void unlock_and_tell_engine(bool rang) noexcept {
@@ -250,9 +322,12 @@ private:
 
     // Seldom written, under the lock and `store_.lock()`.
     Engine& engine_;
+    const Setup& setup_;
     Counter phase_;
-    bool bounded_;
-    bool paused_ = false;
+    bool lanes_open_;
+    bool paused_by_user_ = false;
+    bool scanning_ = false;
+    bool paused_ = false; ///< For either reason.
     Flag looks_paused_;
 
     // The senders' cache line. All of it is written under the lock.
@@ -263,7 +338,11 @@ private:
     Admission admission_;
     Counter ready_;               ///< `pending()`, unless the container synchronises itself.
     TimePoint timer_due_ = never; ///< The engine calls `on_timer` by this time.
-    [[no_unique_address]] Batches gathering_;
+    int flushers_ = 0;
+    std::size_t quiet_sends_ = 0;        ///< So many more only add to a batch that is begun and not yet full.
+    std::optional<std::size_t> scanned_; ///< The entries that an unlocked scan began with.
+    std::list<Arrival> arrivals_;
+    seam::Mutex scan_mutex_;
     Delays<Entry> delays_;
     Entries store_;
 };

@@ -56,12 +56,12 @@ public:
                     [[unlikely]] {
                     unlock_after(error);
                 }
-                inbox.unlock_and_announce(1);
+                inbox.unlock_after_send();
                 return SendStatus::accepted;
             }
             inbox.unlock();
         }
-        return send_with_care(item, options, deadline, nullptr, mark);
+        return send_with_care(item, options, deadline, {}, mark);
     }
 
     /// For an item that is not worth another's place: it neither waits for room nor overflows.
@@ -76,7 +76,16 @@ public:
 
     /// For `map`: the result goes to `place`.
     [[nodiscard]] SendStatus send_to(void* place, Item& item) {
-        return send_with_care(item, nullptr, never, place, NoMark());
+        Terms terms;
+        terms.set_place(place);
+        return send_with_care(item, nullptr, never, std::move(terms), NoMark());
+    }
+
+    /// For an item that carries on work which was accepted earlier. See `Terms::exempt`.
+    [[nodiscard]] SendStatus send_exempt(Item& item, const SendOptions* options) {
+        Terms terms;
+        terms.make_exempt();
+        return send_with_care(item, options, never, std::move(terms), NoMark());
     }
 
     /// Accepts up to `count` items under one lock, as far as that needs no decision. `next()` gives each
@@ -108,8 +117,10 @@ private:
     using Base::judge;
     using Base::ordered_;
     using Base::send_with_care;
+    using Base::sends_between_looks;
     using Base::setup_;
     using Base::unlock_after;
+    using Base::use_pass;
     using Base::wrap;
 
     /// Needs the inbox's lock, and a pass.
@@ -117,7 +128,7 @@ private:
     [[gnu::always_inline]] void push(Inbox<Setup>& inbox, Item& item, const Mark& mark = {}) {
         Entry entry = wrap(item, mark);
         accept(inbox.accepted(), item, entry, [&] { inbox.store().push(std::move(entry)); });
-        inbox.admission().use_pass();
+        use_pass(inbox);
     }
 
     /// The pool takes every lane's lock before it arms the bell, so it sees this item or we see it armed.
@@ -135,6 +146,9 @@ private:
             inbox_.lock();
             inbox_.unlock_and_announce(1);
         }
+        if (sender.sent.get() % sends_between_looks == 0) [[unlikely]] {
+            engine_.look_for_bias_request();
+        }
         return true;
     }
 
@@ -143,7 +157,8 @@ private:
         auto& lane = inbox_.store().container().lane(sender.index);
         const bool may_exceed = deadline == never && setup_.overflow != Overflow::drop_oldest;
         inbox_.lock();
-        if (inbox_.phase() == Phase::stopped || (judge() != Verdict::room && !may_exceed)) {
+        if (inbox_.phase() == Phase::stopped || inbox_.scanning() ||
+            (judge() != Verdict::room && !may_exceed)) {
             inbox_.unlock();
             return false;
         }
@@ -154,7 +169,7 @@ private:
             })) {
             unlock_after(error);
         }
-        inbox_.admission().use_pass();
+        use_pass(inbox_);
         inbox_.unlock_and_announce(1);
         return true;
     }

@@ -37,7 +37,9 @@ public:
     [[nodiscard]] bool all_finished() const noexcept { return unfinished() == 0; }
 
     /// For any outcome but `done`, which workers count themselves.
-    void count(Outcome outcome) noexcept { outcomes_[static_cast<std::size_t>(outcome)].fetch_add(1); }
+    void count(Outcome outcome, std::uint64_t items = 1) noexcept {
+        outcomes_[static_cast<std::size_t>(outcome)].fetch_add(items);
+    }
 
     /// For items that were finished by a thread without a seat.
     void count_finished(std::uint64_t items) noexcept { finished_elsewhere_.fetch_add(items); }

@@ -33,7 +33,8 @@ public:
 
     /// Cancels the items that wait, and waits for those that run: they may refer to the input.
     ~Mapping() {
-        if (in_flight_ == 0) {
+        // In the child of a fork, they are the parent's.
+        if (in_flight_ == 0 || state_.engine().abandoned()) {
             return;
         }
         const auto is_ours = [this](typename Setup::Entry& entry) {
@@ -41,7 +42,7 @@ public:
             return !std::less<>()(place, &ring_.front()) && !std::less<>()(&ring_.back(), place);
         };
         // Without the memory to cancel them, they are merely waited for.
-        static_cast<void>(attempt([&] { static_cast<void>(state_.sweeper().cancel_if(is_ours, [] {})); }));
+        static_cast<void>(attempt([&] { static_cast<void>(state_.sweeper().cancel_if(is_ours)); }));
         UnseenFailures unseen(state_.engine().reporter());
         while (in_flight_ > 0) {
             if (const std::optional<Result> result = take_oldest()) {
@@ -54,6 +55,7 @@ public:
     /// fills when workers are the bottleneck, and a slow input does not hold back finished results.
     void next(std::optional<Result>& result) {
         state_.engine().refuse_inside("map");
+        state_.engine().refuse_after_fork("map");
         while (!result) {
             while (in_flight_ < ring_.size() && send_next() && !ring_[oldest_].filled.load()) {
             }
@@ -62,6 +64,9 @@ public:
                 return;
             }
             result = take_oldest();
+            if (!result && state_.outlet().has_written_off()) [[unlikely]] {
+                raise(NotProcessed(Outcome::dropped));
+            }
         }
     }
 
@@ -87,7 +92,10 @@ private:
 
     [[nodiscard]] std::optional<Result> take_oldest() noexcept {
         Place<Result>& place = ring_[oldest_];
-        const auto filled = [&place] { return place.filled.load(); };
+        const auto filled = [&] {
+            return place.filled.load() ||
+                   (state_.outlet().has_written_off() && state_.ledger().all_finished());
+        };
         if (!filled()) {
             const auto flushing = state_.inbox().flushing();
             state_.engine().block(state_.engine().waiters, never, filled);

@@ -177,6 +177,24 @@ struct WorkerStopped {
     }
 };
 
+/// For a pipeline's links: the queue may have finished its items.
+struct RanDry {
+    template <class O>
+    auto operator()(O& observer) const -> decltype(observer.ran_dry(*this)) {
+        return observer.ran_dry(*this);
+    }
+};
+
+/// For a pipeline's links and the executor: see `Source::trim`.
+struct Trim {
+    bool for_good = false; ///< The queue's owner has gone.
+
+    template <class O>
+    auto operator()(O& observer) const -> decltype(observer.trim(*this)) {
+        return observer.trim(*this);
+    }
+};
+
 /// Finds the shortest period that is not zero.
 struct Period {
     Nanoseconds& shortest;

@@ -4,6 +4,7 @@
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/pool/failure_log.hpp>
 #include <queuemgr/detail/queue/callback_gate.hpp>
+#include <queuemgr/detail/queue/last_error.hpp>
 #include <queuemgr/detail/queue/ledger.hpp>
 #include <queuemgr/detail/queue/observers.hpp>
 #include <queuemgr/detail/queue/place.hpp>
@@ -47,14 +48,26 @@ public:
         }
     }
 
-    void hand_back(Entry& entry, Outcome outcome, std::exception_ptr error, std::size_t worker) noexcept {
+    void hand_back(Entry& entry, Outcome outcome, std::exception_ptr error, std::size_t worker,
+                   bool has_item = true) noexcept {
+        if constexpr (Setup::retries) {
+            if (const std::exception_ptr last = std::exchange(entry.body.observer_stamps.last_error, nullptr);
+                last && !error) {
+                error = outcome == Outcome::failed ? last : ended_after(last, outcome);
+            }
+        }
         ledger_.count(outcome);
         tell_settled(entry, outcome, worker);
-        route(entry, Result(outcome, std::move(entry.body.item), std::move(error)));
+        route(entry, Result(outcome, std::move(entry.body.item), std::move(error), has_item));
     }
 
     /// For an item that its canceller keeps, and which so has no result.
     void withdraw(Entry& entry) noexcept {
+        if constexpr (Setup::retries) {
+            if (const std::exception_ptr& last = entry.body.observer_stamps.last_error) {
+                engine_.reporter().report("an item was taken back after a failed attempt", last);
+            }
+        }
         ledger_.count(Outcome::cancelled);
         tell_settled(entry, Outcome::cancelled, no_worker);
         setup_.observers.tell(engine_.reporter(), entry.body.observer_stamps, hook::Withdrawn{});
@@ -62,6 +75,21 @@ public:
             route_with_terms(entry, std::nullopt);
         }
     }
+
+    /// For items that a broken container keeps. Unlike the rest, it may be called under the inbox's lock.
+    void write_off(std::size_t items, const std::exception_ptr& error) noexcept {
+        if (items > 0) {
+            failures_.add(error);
+            ledger_.count(Outcome::failed, items);
+            bypassed_.fetch_add(items);
+            written_off_.store(true);
+            ledger_.count_finished(items);
+        }
+    }
+
+    [[nodiscard]] bool has_written_off() const noexcept { return written_off_.load(); }
+
+    void tell_ran_dry() noexcept { setup_.observers.tell(engine_.reporter(), hook::RanDry{}); }
 
     /// The items that no longer count against `max_outstanding`.
     [[nodiscard]] std::uint64_t released() const noexcept {
@@ -154,6 +182,7 @@ private:
     FailureLog failures_;
     alignas(cache_line) CallbackGate gate_;
     seam::Atomic<std::uint64_t> bypassed_{0}; ///< Items that have ended without passing through `results_`.
+    seam::Atomic<bool> written_off_{false};
     Sequencer<Stamped> sequencer_;
     std::conditional_t<Setup::two_way, Results<Result>, NoResults> results_;
 };

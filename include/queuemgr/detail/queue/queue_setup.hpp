@@ -2,13 +2,16 @@
 
 #include <queuemgr/container/concept.hpp>
 #include <queuemgr/container/entry.hpp>
+#include <queuemgr/container/fifo.hpp>
 #include <queuemgr/detail/function.hpp>
+#include <queuemgr/detail/queue/gathering.hpp>
 #include <queuemgr/detail/queue/observers.hpp>
 #include <queuemgr/exec/batch.hpp>
 #include <queuemgr/exec/concept.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/result.hpp>
 
+#include <exception>
 #include <functional>
 #include <span>
 #include <type_traits>
@@ -49,6 +52,20 @@ struct Signature<T, Exec, Keep> {
     using Value = typename ElementOf<ReturnOf<Processor<Self>, std::span<T>, BatchContext<T>>>::Type;
 };
 
+/// The queue's own data in an entry, which it stores with the observers' stamps.
+template <class Stamps>
+struct WithArrival : Stamps {
+    Gathering::Group* arrival = nullptr; ///< Valid while the entry is in the container.
+};
+
+template <class Stamps>
+struct WithLastError : Stamps {
+    std::exception_ptr last_error; ///< That of the latest attempt, if there has been one.
+};
+
+template <bool Wanted, template <class> class With, class Stamps>
+using StampsIf = std::conditional_t<Wanted, With<Stamps>, Stamps>;
+
 /// What a queue is made with and never changes, and the types that follow from it. Each part of the queue is
 /// a template over this one type.
 template <class T, class ContainerPolicyT, class ExecT, class ObserversT>
@@ -57,7 +74,11 @@ struct QueueSetup {
     using ContainerPolicy = ContainerPolicyT;
     using Exec = ExecT;
     using Stamp = StampOf<ContainerPolicy>;
-    using ObserverStamps = typename ObserversT::Stamps;
+    /// Out of a `Fifo` it is the oldest that leaves, so its entries need not remember when they came.
+    static constexpr bool stamps_arrivals = Batched<Exec> && !std::is_same_v<ContainerPolicy, Fifo>;
+    using ObserverStamps =
+        StampsIf<stamps_arrivals, WithArrival,
+                 StampsIf<ObserversT::retries, WithLastError, typename ObserversT::Stamps>>;
     using Entry = queuemgr::Entry<T, Stamp, ObserverStamps>;
 
     static constexpr bool batched = Batched<Exec>;
@@ -81,6 +102,10 @@ struct QueueSetup {
     std::function<void()> on_ready;
     Overflow overflow;
     bool ordered;
+
+    // A pipeline sets these before the queue is used.
+    bool retries_in_order = false; ///< A lone worker sits out a retry's pause, so that no item overtakes.
+    bool flushes_when_closed = true;
 };
 
 } // namespace queuemgr::detail

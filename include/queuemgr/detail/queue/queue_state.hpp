@@ -40,6 +40,7 @@ public:
           crew_(*setup_, engine_, inbox_, outlet_, sweeper_, intake_),
           intake_(*setup_, engine_, inbox_, ledger_, outlet_, sweeper_, crew_) {}
 
+    [[nodiscard]] Setup& setup() noexcept { return *setup_; }
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
     [[nodiscard]] Inbox<Setup>& inbox() noexcept { return inbox_; }
     [[nodiscard]] Intake<Setup>& intake() noexcept { return intake_; }
@@ -120,6 +121,7 @@ public:
         } else {
             drain();
         }
+        tell(hook::Trim{.for_good = true});
         outlet_.failures().report_uncollected(); // A future may keep this state for much longer.
     }
 
@@ -137,15 +139,15 @@ public:
 
     /// Refuses all sends, requests stop, and returns the waiting items.
     [[nodiscard]] std::vector<Item> stop() {
-        std::vector<Item> waiting = sweeper_.cancel_if([](Entry& /*entry*/) { return true; },
-                                                       [this] { inbox_.enter(Phase::stopped); });
+        std::vector<Item> waiting = sweeper_.stop();
         crew_.stop_source().request_stop();
+        engine_.nudge_all(); // A worker may be sitting out a pause.
         return waiting;
     }
 
     void begin_draining() noexcept {
         enter(Phase::draining);
-        sweeper_.release_delayed(now());
+        sweeper_.backlog().drop_delayed();
     }
 
     void drain() noexcept {
@@ -196,7 +198,29 @@ private:
     }
 
     bool finished() noexcept override { return ledger_.all_finished(); }
-    void on_timer() noexcept override { sweeper_.on_timer(); }
+    bool on_timer(bool may_call_back) noexcept override { return sweeper_.on_timer(may_call_back); }
+    void run_callbacks() noexcept override { sweeper_.run_callbacks(); }
+    void screen_senders() noexcept override { inbox_.admission().revoke_passes(); }
+
+    void trim() noexcept override {
+        inbox_.lock_for_store();
+        {
+            const std::lock_guard no_takers(inbox_.store());
+            inbox_.store().shrink_to_fit();
+        }
+        inbox_.unlock();
+        outlet_.results().shrink_to_fit();
+        outlet_.sequencer().shrink_to_fit();
+        sweeper_.remove_ended();
+        tell(hook::Trim{});
+    }
+
+    void tell(hook::Trim trim) noexcept {
+        setup_->observers.tell(engine_.reporter(), trim);
+        if constexpr (requires { trim(setup_->exec); }) {
+            trim(setup_->exec);
+        }
+    }
 
     Nanoseconds tick_period() noexcept override {
         Nanoseconds period{};

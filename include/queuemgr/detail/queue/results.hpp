@@ -64,6 +64,12 @@ public:
     /// Takes the lock of `try_pop`, likewise for a sender that waits for a result to be received.
     void meet_receivers() noexcept { const std::lock_guard head_lock(queue_); }
 
+    void shrink_to_fit() noexcept {
+        const std::lock_guard guard(tail_lock_);
+        const std::lock_guard head_lock(queue_);
+        queue_.shrink_to_fit();
+    }
+
     /// If `matches` throws, nothing is discarded.
     std::size_t discard_if(FunctionRef<bool(Result&)> matches) {
         std::vector<Result> discarded; // Destroyed unlocked.
@@ -89,6 +95,7 @@ struct NoResults {
     explicit NoResults(Engine& /*engine*/) noexcept {}
     [[nodiscard]] static std::size_t size() noexcept { return 0; }
     static void meet_receivers() noexcept {}
+    static void shrink_to_fit() noexcept {}
 };
 
 } // namespace queuemgr::detail

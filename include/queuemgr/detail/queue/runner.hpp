@@ -23,6 +23,7 @@ public:
     struct Local {
         typename Steps<Setup>::ExecState state{};
         std::optional<typename Setup::Stamp> held; ///< Of the last entry, until the container has been told.
+        Nanoseconds pause{};                       ///< Before the next attempt at an entry that was `kept`.
     };
 
     using Steps<Setup>::Steps;
@@ -42,7 +43,14 @@ public:
         worker.running.add();
         this->engine_.begin_item(worker);
         const bool has_terms = static_cast<bool>(entry->terms);
-        const bool settled = !this->start(*entry, worker) || process(*entry, worker, local);
+        Fate fate = this->start(*entry, worker) ? process(*entry, worker, local) : Fate::settled;
+        if constexpr (Setup::retries) {
+            while (fate == Fate::kept) {
+                this->sit_out(local.pause, [&] { return entry->terms.stop_requested(); });
+                fate = this->restart(*entry, worker) ? process(*entry, worker, local) : Fate::settled;
+            }
+        }
+        const bool settled = fate == Fate::settled;
 
         if constexpr (Store<Setup>::tracks_running) {
             if (settled) {
@@ -54,7 +62,7 @@ public:
         this->renew_if_asked(local.state, worker);
         worker.running.set(worker.running.get() - 1);
         worker.finished.add(settled ? 1 : 0);
-        if (has_terms) [[unlikely]] {
+        if (has_terms && worker.sequence.get() != 0) [[unlikely]] {
             let_go(local);
             this->leave_order(worker);
         }
@@ -72,21 +80,27 @@ public:
 private:
     using Item = typename Setup::Item;
     using Value = typename Setup::Value;
+    using Fate = typename Steps<Setup>::Fate;
 
     [[gnu::always_inline, gnu::flatten]] static void destroy(std::optional<Entry>& entry) noexcept {
         entry.reset();
     }
 
-    /// Returns whether the entry is settled.
-    [[nodiscard, gnu::always_inline]] bool process(Entry& entry, Worker& worker, Local& local) noexcept {
+    [[nodiscard, gnu::always_inline]] Fate process(Entry& entry, Worker& worker, Local& local) noexcept {
+        using Process = Processor<typename Setup::Exec>;
+        constexpr bool may_consume = !Setup::retries && !Consumption::impossible<Item>;
         Context<Item> context = this->context_for(worker);
-        Processor<typename Setup::Exec> processor{this->setup_.exec, local.state};
         Item& item = entry.item();
         constexpr bool cannot_throw =
-            noexcept(call_with_item<Setup::retries>(processor, item, context)) && !is_boxed<Value>;
+            noexcept(call_with_item<Setup::retries>(std::declval<Process&>(), item, context)) &&
+            !is_boxed<Value>;
         const auto call = [&]() -> decltype(auto) {
+            Process processor{this->setup_.exec, local.state.get()};
             return call_with_item<Setup::retries>(processor, item, context);
         };
+        if constexpr (may_consume) {
+            worker.notes.consumption.reset();
+        }
 
         std::optional<Held<Value>> value;
         const auto make_value = [&]() noexcept(cannot_throw&& !std::is_reference_v<decltype(call())>) {
@@ -100,10 +114,11 @@ private:
             }
         };
         if (std::exception_ptr error = attempt(make_value)) [[unlikely]] {
-            return this->fail(entry, std::move(error), worker);
+            const bool consumed = may_consume && worker.notes.consumption.consumed(item);
+            return this->fail(entry, std::move(error), worker, local.pause, !consumed);
         }
         this->succeed(entry, std::move(*value), worker);
-        return true;
+        return Fate::settled;
     }
 };
 

@@ -34,18 +34,41 @@ public:
                 return;
             }
         }
+        bool more = false;
         do {
             if (result) {
                 emit(*result);
                 result.reset();
             }
-        } while (advance(result));
+            more = advance(result);
+            engine_.nudge(engine_.senders);
+        } while (more);
+    }
+
+    /// The results that wait for their turn. It takes the lock of `advance`, so a sender that finds too many
+    /// is seen to be listening.
+    [[nodiscard]] std::size_t held() noexcept {
+        const std::lock_guard guard(lock_);
+        return static_cast<std::size_t>(held_count_.get());
+    }
+
+    void shrink_to_fit() noexcept {
+        const std::lock_guard guard(lock_);
+        if (held_count_.get() == 0) {
+            held_ = std::vector<Slot>();
+        }
     }
 
     /// Called by a worker after its items. While too many results are held, it waits for the item that holds
     /// them up, but only while that runs: if it is delayed, or behind others, it needs a free worker.
     void leave(Worker& worker) noexcept {
-        worker.sequence.set(0);
+        if (worker.sequence.get() < next_.get()) {
+            worker.sequence.set(0); // Nobody waits for a place that has passed.
+        } else {
+            const auto guard =
+                in_turns(lock_); // That of `may_go_on`, or a waiter could go unseen by the nudge below.
+            worker.sequence.set(0);
+        }
         const auto may_go_on = [this] {
             const std::lock_guard guard(lock_);
             const std::uint64_t next = next_.get();
@@ -74,7 +97,8 @@ private:
         if (sequence - next >= held_.size()) {
             std::vector<Slot> larger;
             engine_.reporter().insist("no memory to keep results in order", [&] {
-                larger.resize(std::bit_ceil(std::max<std::size_t>(sequence - next + 1, 64)));
+                larger.resize(
+                    std::bit_ceil(std::max<std::size_t>(static_cast<std::size_t>(sequence - next + 1), 64)));
             });
             for (std::uint64_t place = next; place < next + held_.size(); ++place) {
                 larger[place & (larger.size() - 1)] = std::move(slot(place));

@@ -7,9 +7,12 @@
 #include <queuemgr/detail/queue/observers.hpp>
 #include <queuemgr/detail/queue/outlet.hpp>
 #include <queuemgr/detail/queue/sweeper.hpp>
+#include <queuemgr/detail/queue/worker_state.hpp>
 #include <queuemgr/exec/concept.hpp>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -25,7 +28,7 @@ public:
     using Entry = typename Setup::Entry;
     using Item = typename Setup::Item;
     using Value = typename Setup::Value;
-    using ExecState = typename WorkerStateOf<typename Setup::Exec>::Type;
+    using ExecState = WorkerStateSlot<typename Setup::Exec>;
 
     Steps(Setup& setup, Engine& engine, Inbox<Setup>& inbox, Outlet<Setup>& outlet, Sweeper<Setup>& sweeper,
           Entrance<Item>& entrance)
@@ -53,20 +56,50 @@ protected:
         outlet_.succeed(entry, std::move(value), worker);
     }
 
-    /// Returns false if the entry has gone back to wait for another attempt.
-    [[nodiscard, gnu::noinline]] bool fail(Entry& entry, std::exception_ptr error, Worker& worker) noexcept {
+    /// What has become of an entry after an attempt.
+    enum class Fate : std::uint8_t {
+        settled,
+        requeued, ///< It has gone back to wait for another attempt.
+        kept,     ///< The worker is to `sit_out` the pause, and `restart` it.
+    };
+
+    /// If the entry is `kept`, `pause` is raised to its own.
+    [[nodiscard, gnu::noinline]] Fate fail(Entry& entry, std::exception_ptr error, Worker& worker,
+                                           [[maybe_unused]] Nanoseconds& pause,
+                                           bool has_item = true) noexcept {
         tell_finished(entry, worker);
         worker.threw.add();
         if constexpr (Setup::retries) {
-            std::optional<Duration> pause;
+            std::optional<Duration> asked;
             setup_.observers.tell(engine_.reporter(), entry.body.observer_stamps,
-                                  hook::RetryAfter{error, pause});
-            if (pause && requeue(entry, pause->get())) {
-                return false;
+                                  hook::RetryAfter{error, asked});
+            entry.body.observer_stamps.last_error = error;
+            if (asked && setup_.retries_in_order && engine_.max_threads() == 1) {
+                pause = std::max(pause, asked->get());
+                return Fate::kept;
+            }
+            if (asked && requeue(entry, asked->get())) {
+                return Fate::requeued;
             }
         }
-        outlet_.hand_back(entry, Outcome::failed, std::move(error), worker.index);
-        return true;
+        outlet_.hand_back(entry, Outcome::failed, std::move(error), worker.index, has_item);
+        return Fate::settled;
+    }
+
+    /// Waits for the length of `pause`, which it resets, or until the queue is stopped or the entries are
+    /// `cancelled`.
+    void sit_out(Nanoseconds& pause, FunctionRef<bool()> cancelled) noexcept {
+        engine_.block(engine_.waiters, deadline_in(std::exchange(pause, {})),
+                      [&] { return stop_.stop_requested() || cancelled(); });
+    }
+
+    /// As `start`, for an entry that was `kept`.
+    [[nodiscard]] bool restart(Entry& entry, Worker& worker) noexcept {
+        if (stop_.stop_requested()) {
+            outlet_.hand_back(entry, Outcome::failed, nullptr, worker.index);
+            return false;
+        }
+        return start(entry, worker);
     }
 
     /// After a worker's entries, if any had terms.
@@ -79,15 +112,14 @@ protected:
     }
 
     [[nodiscard]] Context<Item> context_for(Worker& worker) noexcept {
-        return {entrance_, worker, worker.index, worker.renew_state, stop_};
+        return {entrance_, worker, worker.index, worker.notes, stop_};
     }
 
     static void renew_if_asked([[maybe_unused]] ExecState& state, [[maybe_unused]] Worker& worker) noexcept {
         if constexpr (HasWorkerState<typename Setup::Exec>) {
             // An item further up this thread's stack may still be using the state.
-            if (worker.running.get() == 1 && std::exchange(worker.renew_state, false)) {
-                std::destroy_at(std::addressof(state));
-                std::construct_at(std::addressof(state));
+            if (worker.running.get() == 1 && std::exchange(worker.notes.renew_state, false)) {
+                state.renew();
             }
         }
     }
@@ -119,9 +151,10 @@ private:
         std::size_t pushed = 0;
         inbox_.lock();
         inbox_.admission().revoke_passes();
-        const bool placed = inbox_.phase() < (due == at_once ? Phase::stopped : Phase::draining) &&
-                            engine_.reporter().guard(
-                                "an item could not be retried", [&] { pushed = sweeper_.place(entry, due); });
+        const bool placed =
+            inbox_.phase() < Phase::stopped &&
+            engine_.reporter().guard(
+                "an item could not be retried", [&] { pushed = sweeper_.backlog().place(entry, due); });
         inbox_.unlock_and_announce(pushed);
         return placed;
     }

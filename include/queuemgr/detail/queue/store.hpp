@@ -3,10 +3,13 @@
 #include <queuemgr/container/concept.hpp>
 #include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
+#include <queuemgr/detail/queue/gathering.hpp>
 #include <queuemgr/detail/queue/selection.hpp>
 
 #include <cstddef>
+#include <exception>
 #include <optional>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -14,6 +17,9 @@ namespace queuemgr::detail {
 
 /// A queue's container with its optional hooks filled in, and what it throws dealt with. Under the inbox's
 /// lock.
+///
+/// A call that throws is repeated a few times. After that the store has a `failure`, and gives workers
+/// nothing until the timer has taken out its entries, to fail them, and called `recover`.
 template <class Setup>
 class Store {
 public:
@@ -27,11 +33,20 @@ public:
     /// It holds back some entries until others have finished.
     static constexpr bool tracks_running =
         requires(Container& c, const typename Setup::Stamp& stamp) { c.finished(stamp); };
+    static constexpr bool extracts = requires(Container& c, Take<Entry> take) { c.extract_if(take); };
+    /// Whether it can ever have a `failure`.
+    static constexpr bool may_fail = !concurrent || !extracts;
 
-    Store(const typename Setup::ContainerPolicy& policy, Reporter& reporter)
-        : container_(make_container<Entry>(policy)), reporter_(reporter) {}
+    static_assert(extracts || !tracks_running,
+                  "queuemgr: a container with finished() also needs extract_if(take)");
+
+    Store(const Setup& setup, Reporter& reporter)
+        : container_(make_container<Entry>(setup.container)),
+          reporter_(reporter),
+          gathering_(gathering_for(setup)) {}
 
     [[nodiscard]] Container& container() noexcept { return container_; }
+    [[nodiscard]] auto& gathering() noexcept { return gathering_; }
 
     /// Keeps out the workers that do not take the inbox's lock.
     void lock() noexcept {
@@ -47,46 +62,90 @@ public:
     }
 
     [[gnu::always_inline, gnu::flatten]] void push(Entry&& entry) {
-        container_.push(std::move(entry));
-        count(1);
+        if constexpr (may_fail) {
+            if (broken_) [[unlikely]] {
+                std::rethrow_exception(failure_);
+            }
+        }
+        if constexpr (Setup::batched) {
+            Gathering::Group* group = &gathering_.arrive();
+            if constexpr (Setup::stamps_arrivals) {
+                entry.body.observer_stamps.arrival = group;
+            }
+            const AtExit unless_pushed([&] { group != nullptr ? gathering_.depart(*group) : void(); });
+            container_.push(std::move(entry));
+            group = nullptr;
+        } else {
+            container_.push(std::move(entry));
+        }
+        if constexpr (!concurrent) {
+            ++size_;
+        }
     }
 
     /// Needs a ready entry. Empty if the container throws.
     [[nodiscard, gnu::always_inline, gnu::flatten]] std::optional<Entry> pop() noexcept {
-        return remove([this] { return container_.pop(); });
+        std::optional<Entry> entry;
+        if (call([&] { entry.emplace(container_.pop()); })) [[likely]] {
+            count_out(*entry);
+        }
+        return entry;
     }
 
     /// The entry that overflow pushes out, if any. Needs `lock()`.
     [[nodiscard]] std::optional<Entry> evict() noexcept {
+        std::optional<Entry> entry;
         if constexpr (requires { container_.evict(); }) {
-            return size() > 0 ? remove([this] { return container_.evict(); }) : std::nullopt;
-        } else {
-            return ready() > 0 ? pop() : std::nullopt;
+            if (size() > 0 && !failure_) {
+                reporter_.guard(failed, [&] { entry = container_.evict(); });
+            }
+        } else if (ready() > 0) {
+            reporter_.guard(failed, [&] { entry.emplace(container_.pop()); });
         }
+        if (entry) {
+            count_out(*entry);
+        }
+        return entry;
     }
 
     [[nodiscard]] std::size_t size() noexcept {
-        if constexpr (concurrent) {
+        if constexpr (!concurrent) {
+            return size_;
+        } else if constexpr (extracts) {
             return container_.size();
         } else {
-            return size_;
+            return broken_ ? 0 : container_.size() + poured_.size();
         }
     }
 
     /// The entries that could be popped now.
     [[nodiscard]] std::size_t ready() noexcept {
+        if (may_fail && failure_) [[unlikely]] {
+            return 0;
+        }
         std::size_t entries = size();
         if constexpr (requires { container_.ready(); }) {
-            reporter_.insist(failed, [&] { entries = container_.ready(); });
+            const auto ask = [&] { entries = container_.ready(); };
+            // It is safe to try to take from a container that synchronises itself.
+            return (concurrent ? (reporter_.guard(failed, ask), true) : call(ask)) ? entries : 0;
         } else if constexpr (!concurrent) {
-            reporter_.insist(failed, [&] { entries = container_.empty() ? 0 : entries; });
+            return entries > 0 && call([&] { entries = container_.empty() ? 0 : entries; }) ? entries : 0;
+        } else {
+            return entries;
         }
-        return entries;
     }
 
     void finished([[maybe_unused]] const typename Setup::Stamp& stamp) noexcept {
         if constexpr (tracks_running) {
-            reporter_.insist(failed, [&] { container_.finished(stamp); });
+            // It would hold back that entry's followers for ever.
+            broken_ = broken_ || !call([&] { container_.finished(stamp); });
+        }
+    }
+
+    /// Needs `lock()`.
+    void shrink_to_fit() noexcept {
+        if constexpr (requires { container_.shrink_to_fit(); }) {
+            reporter_.guard(failed, [&] { container_.shrink_to_fit(); });
         }
     }
 
@@ -95,64 +154,108 @@ public:
         const auto counting = [this](Take<Entry> take) {
             return [this, take](Entry& entry) noexcept {
                 const bool taken = take(entry);
-                count(taken ? -1 : 0);
+                if (taken) {
+                    count_out(entry, false);
+                }
                 return taken;
             };
         };
-        if constexpr (requires(Take<Entry> take) { container_.extract_if(counting(take)); }) {
+        if constexpr (extracts) {
             use([&](Take<Entry> take) { container_.extract_if(counting(take)); });
         } else {
-            static_assert(!tracks_running,
-                          "queuemgr: a container with finished() also needs extract_if(take)");
-            std::vector<Entry> poured;
-            poured.reserve(size());
-            pour_out(poured);
+            poured_.reserve(size());
+            pour_out();
             // Pouring a stack out and back reverses it, so it is done twice.
             const AtExit restore([&] {
-                pour_back(poured);
-                pour_out(poured);
-                pour_back(poured);
+                pour_back();
+                pour_out();
+                pour_back();
+                if (poured_.empty()) {
+                    poured_ = std::vector<Entry>();
+                }
             });
-            use([&](Take<Entry> take) { std::erase_if(poured, counting(take)); });
+            use([&](Take<Entry> take) { std::erase_if(poured_, counting(take)); });
         }
+    }
+
+    /// What the container has kept throwing, if anything.
+    [[nodiscard]] const std::exception_ptr& failure() const noexcept { return failure_; }
+
+    /// Call it once all entries that can be had are out. Returns how many the container would not give up. If
+    /// there are any it is of no more use, and each push throws its failure.
+    [[nodiscard]] std::size_t recover() noexcept {
+        const std::size_t lost = size();
+        size_ = 0;
+        broken_ = broken_ || lost > 0;
+        if (!broken_) {
+            failure_ = nullptr;
+        }
+        return lost;
     }
 
 private:
+    using Batches = std::conditional_t<Setup::batched, Gathering, NoGathering>;
+
     static constexpr const char* failed = "the container failed";
 
-    void count([[maybe_unused]] std::ptrdiff_t change) noexcept {
+    [[nodiscard]] static Batches gathering_for([[maybe_unused]] const Setup& setup) {
+        if constexpr (Setup::batched) {
+            return Gathering(setup.exec.batch_limits());
+        } else {
+            return {};
+        }
+    }
+
+    /// `entry` may have been moved from.
+    [[gnu::always_inline]] void count_out([[maybe_unused]] const Entry& entry,
+                                          [[maybe_unused]] bool was_next = true) noexcept {
         if constexpr (!concurrent) {
-            size_ += static_cast<std::size_t>(change);
+            --size_;
+        }
+        if constexpr (Setup::stamps_arrivals) {
+            gathering_.depart(*entry.body.observer_stamps.arrival);
+        } else if constexpr (Setup::batched) {
+            // Taking any other for the newest can make a batch early, but never late.
+            gathering_.depart(was_next ? gathering_.oldest() : gathering_.newest());
         }
     }
 
-    template <class Remove>
-    [[nodiscard]] std::optional<Entry> remove(Remove remove_one) noexcept {
-        std::optional<Entry> entry;
-        if (reporter_.guard(failed, [&] { entry.emplace(remove_one()); })) {
-            count(-1);
+    /// Returns whether the call succeeded in the end.
+    template <class Action>
+    [[nodiscard, gnu::always_inline]] bool call(Action action) noexcept {
+        if (std::exception_ptr error = reporter_.persist(failed, action)) [[unlikely]] {
+            failure_ = std::move(error);
+            return false;
         }
-        return entry;
+        return true;
     }
 
-    void pour_out(std::vector<Entry>& poured) noexcept {
-        reporter_.insist(failed, [&] {
-            while (!container_.empty()) {
-                poured.push_back(container_.pop());
+    /// After a failure, `empty` is not relied on.
+    void pour_out() noexcept {
+        for (bool none = false; poured_.size() < size();) {
+            if ((!failure_ && call([&] { none = container_.empty(); }) && none) ||
+                !call([&] { poured_.push_back(container_.pop()); })) {
+                return;
             }
-        });
+        }
     }
 
-    void pour_back(std::vector<Entry>& poured) noexcept {
-        for (Entry& entry : poured) {
-            reporter_.insist(failed, [&] { container_.push(std::move(entry)); });
+    void pour_back() noexcept {
+        auto next = poured_.begin();
+        while (next != poured_.end() && !failure_ && call([&] { container_.push(std::move(*next)); })) {
+            ++next;
         }
-        poured.clear();
+        poured_.erase(poured_.begin(), next);
     }
 
     Container container_;
     Reporter& reporter_;
     std::size_t size_ = 0; ///< Unused if `concurrent`.
+    std::exception_ptr failure_;
+    bool broken_ = false;
+    Batches gathering_;
+    std::vector<Entry>
+        poured_; ///< Entries out of a container without `extract_if`. They stay here after a failure.
 };
 
 } // namespace queuemgr::detail

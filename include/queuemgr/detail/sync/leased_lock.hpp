@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/detail/sync/bias_switch.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/seam.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
@@ -25,13 +26,17 @@ class LeasedLock {
 public:
     /// Returns false unless the caller has the lease.
     [[nodiscard, gnu::always_inline]] bool enter_on_lease() noexcept {
+        if (!seam::may_have_process_fence()) {
+            return false;
+        }
         Tenant* const own = Tenant::own();
         if (own == nullptr || tenant_.load(relaxed) != own || own->inside.load(relaxed) != nullptr)
             [[unlikely]] {
             return false;
         }
         seam::store_unfenced(own->inside, this);
-        if (tenant_.load(relaxed) == own) [[likely]] {
+        if (tenant_.load(relaxed) == own && own->standing.load(relaxed) == Tenant::Standing::allowed)
+            [[likely]] {
             return true;
         }
         own->inside.store(nullptr, std::memory_order_release);
@@ -58,7 +63,7 @@ public:
         wait(vacant);
         const bool met = tenant == Tenant::own() || retry_briefly(away) || retry_briefly(away);
         if (!met) {
-            seam::process_fence();
+            BiasSwitch::fence_with(*tenant);
             wait(vacant);
         }
         held_ = &locked_;
@@ -99,7 +104,7 @@ private:
 
     [[nodiscard, gnu::noinline]] bool lease() noexcept {
         uses_until_lease_ = seam::uses_to_repay_meeting;
-        if (!seam::has_process_fence() || !look_at_pace()) {
+        if (BiasSwitch::is_off() || !look_at_pace() || !BiasSwitch::is_on_or_request()) {
             return false;
         }
         if (Tenant::own() == nullptr) {

@@ -8,6 +8,8 @@
 
 #include <queuemgr/detail/platform/cpu_relax.hpp>
 #include <queuemgr/detail/platform/process_fence.hpp>
+#include <queuemgr/detail/platform/sleep.hpp>
+#include <queuemgr/detail/platform/thread_state.hpp>
 
 #include <atomic>
 #include <chrono>
@@ -29,8 +31,14 @@ using Clock = std::chrono::steady_clock;
 template <class Callback>
 using StopCallback = std::stop_callback<Callback>;
 
-[[nodiscard]] inline bool has_process_fence() noexcept { return platform::has_process_fence; }
+[[nodiscard]] constexpr bool may_have_process_fence() noexcept { return platform::may_have_process_fence; }
+using platform::is_runnable;
 using platform::process_fence;
+using platform::register_process_fence;
+using platform::this_thread_number;
+
+/// In place of `process_fence`: no processor holds a store back for this long.
+inline void outwait_stores() noexcept { std::this_thread::sleep_for(std::chrono::milliseconds(5)); }
 
 /// A release store that later loads may overtake, as others see it, unless they call `process_fence`.
 [[gnu::always_inline]] inline void store_unfenced(Atomic<const void*>& target, const void* value) noexcept {
@@ -43,14 +51,18 @@ inline constexpr std::uint32_t uses_of_a_busy_thread = 16;
 inline constexpr std::uint32_t uses_to_repay_meeting = 256;
 inline constexpr std::uint32_t uses_to_repay_fence = 16384;
 inline constexpr std::chrono::nanoseconds slowest_use_for_lease(200);
+inline constexpr std::chrono::milliseconds slowest_fence(5);
 inline constexpr std::size_t most_tenants = 512;
+
+/// A scan of more waiting items than this lets senders go on meanwhile. A test lowers it too.
+inline constexpr std::size_t longest_locked_scan = 2048;
 
 /// One step of a busy wait.
 inline void relax() noexcept { platform::cpu_relax(); }
 
 inline void yield() noexcept { std::this_thread::yield(); }
 
-inline void sleep_for(std::chrono::nanoseconds time) noexcept { std::this_thread::sleep_for(time); }
+using platform::sleep_for;
 
 /// Short sleeps that can be cut shorter. Nothing is ordered by them, and a call of `end_all` may be missed.
 class Naps {

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdint>
 
 namespace queuemgr::detail {
 
@@ -14,12 +15,20 @@ namespace queuemgr::detail {
 /// thread whose thread-local storage has an ended thread's address takes over that one's tenant and leases.
 class alignas(cache_line) Tenant {
 public:
+    /// A barred tenant enters no lock on a lease. Once it is certain to have seen that, its heirs need no
+    /// fence.
+    enum class Standing : std::uint8_t { allowed, barred, barred_and_fenced };
+
+    [[nodiscard]] static std::array<Tenant, seam::most_tenants>& all() noexcept {
+        return seam::per_process<std::array<Tenant, seam::most_tenants>>();
+    }
+
     /// The calling thread's, or null.
     [[nodiscard, gnu::always_inline]] static Tenant*& own() noexcept { return seam::per_thread<Tenant*>(); }
 
     /// Sets `own()`, unless the table is full.
     static void enrol() noexcept {
-        for (Tenant& tenant : seam::per_process<std::array<Tenant, seam::most_tenants>>()) {
+        for (Tenant& tenant : all()) {
             Tenant** thread = tenant.thread_.load();
             if (thread == &own() ||
                 (thread == nullptr && tenant.thread_.compare_exchange_strong(thread, &own()))) {
@@ -41,6 +50,7 @@ public:
     /// The lock that it has entered on a lease; or `this` while it is `Away`; or null. It enters only from
     /// null. Only the tenant changes it, always with release order.
     seam::Atomic<const void*> inside{nullptr};
+    seam::Atomic<Standing> standing{Standing::allowed}; ///< Read after `inside` is set. See `BiasSwitch`.
 
 private:
     seam::Atomic<Tenant**> thread_{nullptr}; ///< The address of its thread's `own()`.

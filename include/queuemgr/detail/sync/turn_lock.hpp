@@ -68,7 +68,7 @@ private:
             lock_contended(run, run < seam::uses_of_a_busy_thread ? Wait::napping : Wait::yielding);
             run = 0;
         }
-        run = std::min(run + 1, long_run);
+        credit(1);
         if (run < seam::uses_of_a_busy_thread) {
             return;
         }

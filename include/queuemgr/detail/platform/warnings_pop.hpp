@@ -1,0 +1,5 @@
+// See warnings_push.hpp.
+
+#ifdef _MSC_VER
+#pragma warning(pop)
+#endif
