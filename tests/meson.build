@@ -13,4 +13,5 @@ subdir('explore')
 subdir('faults') # After explore, whose scheduler it uses.
 subdir('process')
 subdir('stages')
+subdir('property')
 subdir('docs')
