@@ -56,7 +56,11 @@ public:
                 sleep(awaited_.watch, [] { return true; });
             }
         }
-        return awaited_.done();
+        if (awaited_.done()) {
+            return true;
+        }
+        worker_.timed_out.set(worker_.finished.get() + 1);
+        return false;
     }
 
 private:

@@ -158,8 +158,8 @@ public:
     /// Has `worker` sleep among the `waiters`, with its place free for another, until `ready` or the
     /// deadline. It also ends if
     /// `look` returns true, which is called unlocked at intervals that grow to `longest_nap`.
-    void stand_aside(const Worker& worker, TimePoint deadline, FunctionRef<bool()> ready,
-                     FunctionRef<bool()> look, Nanoseconds longest_nap) noexcept;
+    void stand_aside(Worker& worker, TimePoint deadline, FunctionRef<bool()> ready, FunctionRef<bool()> look,
+                     Nanoseconds longest_nap) noexcept;
 
     /// Whether waiting items may have nobody to take them, since the workers that are counted stand aside or
     /// are stuck.
@@ -283,6 +283,7 @@ private:
     // standing_aside.hpp
     [[nodiscard]] bool may_replace(const Worker& worker) const noexcept;
     [[nodiscard]] bool stalled() noexcept;
+    [[nodiscard]] bool has_free_worker(const Worker* except) noexcept;
     bool sleep_until(TimePoint deadline, FunctionRef<bool()> ready) noexcept;
 
     // Read for each item, and seldom written; the flags are written under `mutex_`.
@@ -315,7 +316,6 @@ private:
     /// Workers in `stand_aside`.
     struct {
         std::size_t uncounted = 0;  ///< The governor may replace them.
-        std::size_t unreplaced = 0; ///< Asleep, but still counted.
         std::uint64_t progress = 0; ///< For `stalled`.
         TimePoint progress_seen = at_once;
 

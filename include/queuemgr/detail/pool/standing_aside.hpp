@@ -36,30 +36,35 @@ inline bool Engine::stalled() noexcept {
     return has_passed(aside_.progress_seen + long_time);
 }
 
+/// Whether a worker other than `except` is free, or will be after its item. One whose item has timed out in a
+/// wait is likely to wait again.
+inline bool Engine::has_free_worker(const Worker* except) noexcept {
+    return roster_.any_seat([except](const Worker& seat) {
+        return &seat != except && seat.occupied && !seat.stands_aside &&
+               seat.timed_out.get() != seat.finished.get() + 1;
+    }) && !stalled();
+}
+
 inline bool Engine::can_do_without(const Worker& worker) noexcept {
     const MutexLock lock(mutex_);
-    const std::size_t others = governor_.active() - aside_.unreplaced - (roster_.has_thread(worker) ? 1 : 0);
     const std::size_t staying = governor_.active() - (may_replace(worker) ? 1 : 0);
-    return (others > 0 && !stalled()) || (staying < governor_.limits().max && !short_of_threads_.get());
+    return has_free_worker(&worker) || (staying < governor_.limits().max && !short_of_threads_.get());
 }
 
 inline bool Engine::short_of_replacements() noexcept {
     const MutexLock lock(mutex_);
-    return (governor_.active() == aside_.unreplaced || stalled()) &&
-           (!governor_.below_max() || short_of_threads_.get());
+    return !has_free_worker(nullptr) && (!governor_.below_max() || short_of_threads_.get());
 }
 
-inline void Engine::stand_aside(const Worker& worker, TimePoint deadline, FunctionRef<bool()> ready,
+inline void Engine::stand_aside(Worker& worker, TimePoint deadline, FunctionRef<bool()> ready,
                                 FunctionRef<bool()> look, Nanoseconds longest_nap) noexcept {
     MutexLock lock(mutex_);
-    const bool is_guest = !roster_.has_thread(worker);
+    worker.stands_aside = true;
     const bool replaced = may_replace(worker);
     if (replaced) {
         ++aside_.uncounted;
         governor_.undo_start();
         dispatch(lock);
-    } else if (!is_guest) {
-        ++aside_.unreplaced;
     }
     lock.unlock();
     for (Nanoseconds nap = longest_nap / 64;
@@ -71,9 +76,8 @@ inline void Engine::stand_aside(const Worker& worker, TimePoint deadline, Functi
         --aside_.uncounted;
         governor_.count_start();
         after_headcount_change();
-    } else if (!is_guest) {
-        --aside_.unreplaced;
     }
+    worker.stands_aside = false;
 }
 
 /// One sleep among the `waiters`, with no polling. Returns whether `ready` has ended it.

@@ -30,7 +30,8 @@ struct alignas(cache_line) Worker {
     void* local = nullptr; ///< The source's own data for this thread.
 
     // For items that wait for other items, and help meanwhile. Used by the seat's thread alone.
-    const void* serving = nullptr;              ///< What the item in hand is a part of.
+    const void* serving = nullptr; ///< What the item in hand is a part of.
+    Counter timed_out;             ///< `finished` + 1 when a wait last timed out. Others read it.
     std::uintptr_t stack_limit = unknown_stack; ///< It helps only above this address.
 
     alignas(cache_line) const std::size_t index;
@@ -38,6 +39,7 @@ struct alignas(cache_line) Worker {
 
     // Under the pool's lock.
     bool occupied = false;
+    bool stands_aside = false;
     Links<Worker> links; ///< In the list of parked workers.
     Waiter waiter;
 };
