@@ -46,9 +46,9 @@ struct Actor {
     std::atomic<const void*>* late_target = nullptr;
     const void* late_value = nullptr;
 
-    void finish_late_store() noexcept {
+    void finish_late_store(std::memory_order order = std::memory_order_release) noexcept {
         if (late_target != nullptr) {
-            std::exchange(late_target, nullptr)->store(late_value, std::memory_order_release);
+            std::exchange(late_target, nullptr)->store(late_value, order);
         }
     }
 };
@@ -344,7 +344,8 @@ void finish_late_store() noexcept {
 void finish_all_late_stores() noexcept {
     const Unobserved unobserved;
     for (Actor* const actor : running->live) {
-        actor->finish_late_store();
+        // A release by this fiber would make ThreadSanitizer forget what the actor itself had released.
+        actor->finish_late_store(std::memory_order_relaxed);
     }
 }
 
