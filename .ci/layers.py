@@ -10,10 +10,10 @@ HEADERS = Path(__file__).resolve().parents[1] / "include/queuemgr"
 # From the top down. A header is in the first layer that matches the start of its path.
 LAYERS = [
     r"pipeline|stage|executor|ready_fd|metrics|histogram|trace|detail/(pipeline|executor|observe)/",
-    r"queuemgr|make_queue|queue_mgr|detail/queue/",
+    r"queuemgr|make_queue|queue_mgr|detail/queue/(?!arguments|hook_checks|erased_exec|send_calls)",
     r"thread_pool|detail/pool/",
-    r"(container|thread|balance|exec)/|context|detail/(arguments|hook_checks|erased_exec|stealing_container)",
-    r"(?!detail/(sync/|platform/|exceptions|function|intrusive_list))",
+    r"(container|thread|balance|exec)/|context|detail/(queue/(arguments|hook_checks|erased_exec)|container/stealing_container)",
+    r"(?!detail/(sync/|platform/|util/(exceptions|function|intrusive_list)))",
     r"detail/sync/",
     r"",
 ]

@@ -2,9 +2,9 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/consumption.hpp>
-#include <queuemgr/detail/send_calls.hpp>
+#include <queuemgr/detail/queue/send_calls.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/consumption.hpp>
 #include <queuemgr/options.hpp>
 
 #include <cstddef>
@@ -19,13 +19,13 @@ struct ContextAccess;
 
 /// The way into a queue, for a context, which cannot know the queue's whole type.
 template <class T>
-struct Entrance { // NOLINT(*-special-member-functions, *-virtual-class-destructor): never owned as such
+struct SendTarget { // NOLINT(*-special-member-functions, *-virtual-class-destructor): never owned as such
     /// Moves from `item` only if it is accepted. `options` may be null.
     [[nodiscard]] virtual SendStatus enter(T& item, const SendOptions* options, TimePoint deadline,
                                            Worker& sender) = 0;
 
 protected:
-    ~Entrance() = default;
+    ~SendTarget() = default;
 };
 
 } // namespace detail
@@ -36,7 +36,7 @@ template <class T>
 class Context : public detail::SendCalls<Context<T>, T> {
 public:
     /// Made by the queue.
-    Context(detail::Entrance<T>& queue, detail::Worker& worker, std::size_t index, detail::CallNotes& notes,
+    Context(detail::SendTarget<T>& queue, detail::Worker& worker, std::size_t index, detail::CallNotes& notes,
             const std::stop_source& stop) noexcept
         : queue_(&queue), worker_(&worker), index_(index), notes_(&notes), stop_(&stop) {}
 
@@ -61,7 +61,7 @@ private:
         return queue_->enter(item, options, deadline, *worker_);
     }
 
-    detail::Entrance<T>* queue_;
+    detail::SendTarget<T>* queue_;
     detail::Worker* worker_;
     std::size_t index_;
     detail::CallNotes* notes_;

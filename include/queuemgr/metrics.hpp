@@ -2,14 +2,14 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/observe/prometheus_writer.hpp>
 #include <queuemgr/detail/observe/worker_table.hpp>
 #include <queuemgr/detail/observe/worker_timings.hpp>
 #include <queuemgr/detail/platform/fork_watch.hpp>
 #include <queuemgr/detail/platform/tick_clock.hpp>
 #include <queuemgr/detail/sync/fork_safe_lock.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/exec/observer.hpp>
 #include <queuemgr/metrics_snapshot.hpp>
 #include <queuemgr/options.hpp>
@@ -173,7 +173,7 @@ private:
         const std::chrono::nanoseconds slow_after;
         const std::function<void(const SlowItem&)> on_slow;
         detail::WorkerTable<detail::WorkerTimings> workers;
-        detail::seam::Atomic<std::uint64_t> slow_items{0};
+        detail::sync::Atomic<std::uint64_t> slow_items{0};
 
         detail::ForkSafeLock mutex;
         bool attached = false;         // Under `mutex`.

@@ -6,9 +6,9 @@
 #include <queuemgr/detail/pipeline/pipeline_mapping.hpp>
 #include <queuemgr/detail/pipeline/pipeline_state.hpp>
 #include <queuemgr/detail/pool/owner.hpp>
-#include <queuemgr/detail/range_items.hpp>
-#include <queuemgr/detail/receive_calls.hpp>
-#include <queuemgr/detail/send_calls.hpp>
+#include <queuemgr/detail/queue/receive_calls.hpp>
+#include <queuemgr/detail/queue/send_calls.hpp>
+#include <queuemgr/detail/util/range_items.hpp>
 #include <queuemgr/stage.hpp>
 #include <queuemgr/stage_item.hpp>
 

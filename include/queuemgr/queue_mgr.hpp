@@ -7,9 +7,9 @@
 #include <queuemgr/detail/pool/owner.hpp>
 #include <queuemgr/detail/queue/assembly.hpp>
 #include <queuemgr/detail/queue/mapping.hpp>
+#include <queuemgr/detail/queue/receive_calls.hpp>
 #include <queuemgr/detail/queue/send_all.hpp>
-#include <queuemgr/detail/receive_calls.hpp>
-#include <queuemgr/detail/send_calls.hpp>
+#include <queuemgr/detail/queue/send_calls.hpp>
 #include <queuemgr/exec/round_trip.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/result.hpp>

@@ -2,11 +2,11 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/platform/event.hpp>
 #include <queuemgr/detail/platform/fork_watch.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/units.hpp>
 
 #include <concepts>
@@ -101,7 +101,7 @@ private:
         detail::platform::Event event;
         /// The event is set, or is about to be, or `drain` is running. Both sides exchange it: a worker that
         /// finds it set has thereby published its result to the `drain` that clears it.
-        detail::seam::Atomic<bool> announced{false};
+        detail::sync::Atomic<bool> announced{false};
         detail::platform::ForkWatch watch{in_child, this};
     };
 

@@ -2,8 +2,8 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/held.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/outcome.hpp>
 

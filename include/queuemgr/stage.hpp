@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/arguments.hpp>
+#include <queuemgr/detail/queue/arguments.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/stats.hpp>
 

@@ -2,8 +2,8 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/platform/type_id.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <cstddef>
 #include <memory>

@@ -3,9 +3,9 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/balance/on_demand.hpp>
-#include <queuemgr/detail/arguments.hpp>
 #include <queuemgr/detail/pool/owner.hpp>
 #include <queuemgr/detail/pool/plain_source.hpp>
+#include <queuemgr/detail/queue/arguments.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/stats.hpp>
 #include <queuemgr/thread/jthreads.hpp>

@@ -2,11 +2,11 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/observe/trace_writer.hpp>
 #include <queuemgr/detail/platform/fork_watch.hpp>
 #include <queuemgr/detail/sync/fork_safe_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/exec/observer.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/outcome.hpp>

@@ -12,7 +12,7 @@ core_tests = [
   'spellings_test.cpp',
   'thread_pool_test.cpp',
   'segmented_queue_test.cpp',
-  'turn_lock_test.cpp',
+  'backoff_lock_test.cpp',
   'containers_test.cpp',
   'handing_back_test.cpp',
   'stalls_test.cpp',

@@ -206,10 +206,10 @@ TEST_CASE("No self-deadlock: a worker's send goes over capacity, and its try_sen
     qm::SendStatus tried = qm::SendStatus::accepted;
     TwoWay queue(
         [&](int item, qm::Context<int>& context) {
-            const auto fan_out = [&](auto& entrance) {
-                entrance.send(1);
-                entrance.send(2);
-                tried = entrance.try_send(3);
+            const auto fan_out = [&](auto& send_target) {
+                send_target.send(1);
+                send_target.send(2);
+                tried = send_target.try_send(3);
             };
             if (item == 0) {
                 through_context ? fan_out(context) : fan_out(queue);

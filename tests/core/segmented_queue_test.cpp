@@ -1,5 +1,5 @@
 #include <queuemgr/container/fifo.hpp>
-#include <queuemgr/detail/segmented_queue.hpp>
+#include <queuemgr/detail/container/segmented_queue.hpp>
 
 #include <support/queues.hpp>
 

@@ -2,7 +2,7 @@
 //   EXPLORE_SCHEDULES   how many schedules each scenario gets
 //   EXPLORE_FIRST_SEED  where the random ones begin
 //   EXPLORE_REPLAY      the seed of one schedule, to run it alone and print every step
-//   EXPLORE_LEASES      set for a replay of one of the extra schedules with leases
+//   EXPLORE_BIAS        set for a replay of one of the extra schedules with biased locks
 
 #include "check.hpp"
 
@@ -44,7 +44,7 @@ namespace {
 /// `share` divides the number of schedules.
 void check_once(const Settings& settings, std::size_t share, const std::function<void()>& plain_scenario) {
     const std::function<void()> scenario = [&] {
-        if (settings.leases && !queuemgr::detail::BiasSwitch::is_on_or_request()) {
+        if (settings.biased && !queuemgr::detail::BiasSwitch::is_on_or_request()) {
             queuemgr::detail::BiasSwitch::enable();
         }
         plain_scenario();
@@ -63,7 +63,7 @@ void check_once(const Settings& settings, std::size_t share, const std::function
         failure = report.failure;
         all_schedules += report.schedules;
 
-        std::cout << test_name() << (share > 1 ? ", with EXPLORE_LEASES=1: " : ": ") << report.schedules
+        std::cout << test_name() << (share > 1 ? ", with EXPLORE_BIAS=1: " : ": ") << report.schedules
                   << " schedules";
         if (report.bound >= 0) {
             std::cout << ", exhaustive to bound " << report.bound;
@@ -81,14 +81,14 @@ void check_once(const Settings& settings, std::size_t share, const std::function
 
 void check(const Settings& settings, const std::function<void()>& scenario) {
     const bool replays = variable("EXPLORE_REPLAY") != nullptr;
-    const bool extra = !settings.leases && (!replays || variable("EXPLORE_LEASES") != nullptr);
+    const bool extra = !settings.biased && (!replays || variable("EXPLORE_BIAS") != nullptr);
     if (!replays || !extra) {
         check_once(settings, 1, scenario);
     }
     if (extra) {
-        Settings leased = settings;
-        leased.leases = true;
-        check_once(leased, 3, scenario);
+        Settings biased = settings;
+        biased.biased = true;
+        check_once(biased, 3, scenario);
     }
 }
 

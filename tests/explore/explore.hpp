@@ -1,9 +1,10 @@
 #pragma once
 
 // What a scenario uses. A scenario is a small concurrent program that runs once for each schedule. Its
-// threads are fibers on one OS thread, which change places only at the library's seam and at the calls below.
+// threads are fibers on one OS thread, which change places only at the library's primitives and at the calls
+// below.
 
-#include "scheduler/seam.hpp"
+#include "scheduler/primitives.hpp"
 
 #include <chrono>
 #include <cstddef>
@@ -27,9 +28,9 @@ struct Settings {
     /// For a long scenario: it may take this many times the usual steps, and gets that share of the
     /// schedules.
     std::size_t weight = 1;
-    /// Whether locks are leased, from their first use, in all schedules. If not, `check` adds some in which
+    /// Whether locks are biased, from their first use, in all schedules. If not, `check` adds some in which
     /// they are.
-    bool leases = false;
+    bool biased = false;
 };
 
 /// Explores `scenario` and fails the current test case with the first schedule that goes wrong.

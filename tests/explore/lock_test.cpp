@@ -1,15 +1,15 @@
-// The lock on an item's path, with leases: alone, and under a queue.
+// The lock on an item's path, with biasing: alone, and under a queue.
 
 #include "audit.hpp"
 
-#include <queuemgr/detail/sync/turn_lock.hpp>
+#include <queuemgr/detail/sync/backoff_lock.hpp>
 #include <support/catch.hpp>
 
 #include <mutex>
 
 using namespace explore;
-using qm::detail::in_turns;
-using qm::detail::TurnLock;
+using qm::detail::BackoffLock;
+using qm::detail::lock_guard_with_backoff;
 
 namespace {
 
@@ -23,21 +23,21 @@ struct Guarded {
 
     void use(int times) {
         for (int time = 0; time < times; ++time) {
-            const auto guard = in_turns(lock);
+            const auto guard = lock_guard_with_backoff(lock);
             enter();
         }
     }
 
-    TurnLock lock;
+    BackoffLock lock;
     int inside = 0;
 };
 
-constexpr Settings leased{.leases = true};
+constexpr Settings biased{.biased = true};
 
 } // namespace
 
-TEST_CASE("a lease passes among three threads", "[lock]") {
-    check(leased, [] {
+TEST_CASE("a bias passes among three threads", "[lock]") {
+    check(biased, [] {
         Guarded guarded;
         const Task second([&] { guarded.use(3); });
         const Task third([&] { guarded.use(2); });
@@ -45,12 +45,12 @@ TEST_CASE("a lease passes among three threads", "[lock]") {
     });
 }
 
-TEST_CASE("a lease is taken from a tenant that works, blocks or has ended", "[lock]") {
-    check(leased, [] {
+TEST_CASE("a bias is revoked from an owner that works, blocks or has ended", "[lock]") {
+    check(biased, [] {
         Guarded guarded;
         Latch visited;
         const bool blocks = choose(2) == 1;
-        const Task tenant([&] {
+        const Task owner([&] {
             guarded.use(3);
             if (blocks) {
                 visited.wait();
@@ -64,22 +64,22 @@ TEST_CASE("a lease is taken from a tenant that works, blocks or has ended", "[lo
     });
 }
 
-TEST_CASE("a tenant of two locks takes one inside the other", "[lock]") {
-    check(leased, [] {
+TEST_CASE("an owner of two locks takes one inside the other", "[lock]") {
+    check(biased, [] {
         Guarded outer;
         Guarded inner;
         const Task other([&] { (choose(2) == 0 ? outer : inner).use(1); });
         inner.use(2);
         for (int time = 0; time < 3; ++time) {
-            const auto guard = in_turns(outer.lock);
+            const auto guard = lock_guard_with_backoff(outer.lock);
             inner.use(1);
             outer.enter();
         }
     });
 }
 
-TEST_CASE("more threads want leases than there are tenants", "[lock]") {
-    check(leased, [] {
+TEST_CASE("more threads want a bias than there are records", "[lock]") {
+    check(biased, [] {
         Guarded guarded;
         const auto use = [&] { guarded.use(4); };
         const Task second(use);
@@ -91,8 +91,8 @@ TEST_CASE("more threads want leases than there are tenants", "[lock]") {
 
 using Stealing = qm::Queue<Item, void, qm::WorkStealing>;
 
-TEMPLATE_TEST_CASE("leases strand no item", "[lock]", OneWay, Stealing) {
-    check(leased, [] {
+TEMPLATE_TEST_CASE("biased locks strand no item", "[lock]", OneWay, Stealing) {
+    check(biased, [] {
         Audit audit;
         Latch meeting(3);
         TestType queue(audit.work_together(meeting, 2), {.max_threads = 3});
@@ -101,11 +101,11 @@ TEMPLATE_TEST_CASE("leases strand no item", "[lock]", OneWay, Stealing) {
     });
 }
 
-TEST_CASE("leases end safely when fences begin to fail", "[lock]") {
-    check(leased, [] {
+TEST_CASE("biases are revoked safely when fences begin to fail", "[lock]") {
+    check(biased, [] {
         Guarded first;
         Guarded second;
-        const Task tenant([&] {
+        const Task owner([&] {
             first.use(2);
             second.use(2);
             first.use(1);

@@ -9,7 +9,7 @@ if (
   subdir_done()
 endif
 
-seam_dep = declare_dependency(compile_args: '-DQUEUEMGR_SEAM_HEADER="explore/scheduler/seam.hpp"')
+primitives_dep = declare_dependency(compile_args: '-DQUEUEMGR_SYNC_HEADER="explore/scheduler/primitives.hpp"')
 scheduler = static_library(
   'scheduler',
   'scheduler/scheduler.cpp',
@@ -23,14 +23,14 @@ explorer = static_library(
   'check.cpp',
   'explore.cpp',
   'scheduler/fiber.cpp',
-  'scheduler/seam.cpp',
+  'scheduler/primitives.cpp',
   'scheduler/search.cpp',
   'scheduler/trace.cpp',
-  dependencies: [seam_dep, test_dep],
+  dependencies: [primitives_dep, test_dep],
   link_whole: scheduler,
   pic: false,
 )
-explore_dep = declare_dependency(link_with: explorer, dependencies: [seam_dep, test_dep])
+explore_dep = declare_dependency(link_with: explorer, dependencies: [primitives_dep, test_dep])
 
 scenarios = [
   'features_test.cpp',

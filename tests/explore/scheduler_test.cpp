@@ -142,12 +142,12 @@ TEST_CASE("the scheduler finds a mutex destroyed before its unlock", "[scheduler
 TEST_CASE("the scheduler tells a livelock from a spin that ends", "[scheduler]") {
     finds("livelock", [](bool buggy) {
         Atomic<int> turn;
-        const auto await_turn = [&](int mine) {
+        const auto back_off = [&](int mine) {
             while (buggy ? turn.load() != mine : turn.load() < mine) {
-                queuemgr::detail::seam::relax();
+                queuemgr::detail::sync::relax();
             }
         };
-        const Task other([&] { await_turn(1); });
+        const Task other([&] { back_off(1); });
         turn.store(1);
         turn.store(2);
     });

@@ -163,7 +163,7 @@ TEST_CASE("A quiet queue never calls membarrier") {
     }));
 }
 
-TEST_CASE("One failed fence turns leases off for good") {
+TEST_CASE("One failed fence turns biasing off for good") {
     using qm::detail::BiasSwitch;
     CHECK(holds_in_child([] {
         static_cast<void>(BiasSwitch::is_on_or_request());
@@ -171,13 +171,13 @@ TEST_CASE("One failed fence turns leases off for good") {
         if (!filter_membarrier(SECCOMP_RET_ERRNO | EPERM)) {
             return false;
         }
-        const qm::detail::Tenant& tenant = qm::detail::Tenant::all().back();
-        BiasSwitch::fence_with(tenant);
+        const qm::detail::BiasOwner& owner = qm::detail::BiasOwner::all().back();
+        BiasSwitch::fence_with(owner);
         // Any further fence would be fatal.
         if (!BiasSwitch::is_off() || !filter_membarrier(SECCOMP_RET_KILL_PROCESS)) {
             return false;
         }
-        BiasSwitch::fence_with(qm::detail::Tenant::all().front());
+        BiasSwitch::fence_with(qm::detail::BiasOwner::all().front());
         TwoWay queue(echo);
         for (const int item : first(50'000)) {
             queue.send(item);

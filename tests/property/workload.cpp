@@ -132,7 +132,7 @@ int Workload::failures_at(std::size_t stage, int id) const {
 
 bool Workload::attempt(std::size_t stage, int id, int call) {
     Record& item = record(id);
-    Visit& visit = item.visits.at(stage);
+    ThreadContext& visit = item.visits.at(stage);
     const int allowed = std::min(plan_.stages[stage].attempts, failures_at(stage, id) + 1);
     if (!trial_.check_item(id, visit.attempts < allowed, "no item has an attempt too many")) {
         return true;

@@ -121,7 +121,7 @@ public:
 
 private:
     /// An item's attempts at one stage. They are not atomic: the library must order them.
-    struct Visit {
+    struct ThreadContext {
         int attempts = 0;
         int first_start = 0;                    ///< Counts the items that the stage has begun.
         std::array<int, most_attempts> calls{}; ///< Counts the stage's calls.
@@ -134,7 +134,7 @@ private:
     struct Record {
         Script script;
         std::chrono::steady_clock::time_point due;
-        std::array<Visit, most_stages> visits;
+        std::array<ThreadContext, most_stages> visits;
         std::atomic<bool> accepted = false; ///< Also while it is being offered.
         std::atomic<int> outcomes = 0;
         // Written by whoever brings the first outcome.

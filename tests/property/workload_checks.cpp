@@ -144,9 +144,9 @@ void Workload::check_stage_order(std::size_t stage) {
     }
 
     // For each sender and key: the latest item, after those before it whose attempts went on past its first.
-    std::map<std::pair<int, int>, std::vector<const Visit*>> sequences;
+    std::map<std::pair<int, int>, std::vector<const ThreadContext*>> sequences;
     for (int id = 0; id < ids(); ++id) {
-        const Visit& visit = record(id).visits.at(stage);
+        const ThreadContext& visit = record(id).visits.at(stage);
         const Script& sent = script(id_of(send_of(id)));
         if (visit.attempts == 0 || !has_place_in_order(id) || (stage == 0 && sent.delay > 0us)) {
             continue;
@@ -154,11 +154,11 @@ void Workload::check_stage_order(std::size_t stage) {
         auto& earlier = sequences[{sent.sender, send_of(id) % limits.keys}];
         trial_.check_item(id, earlier.empty() || earlier.back()->first_start < visit.first_start,
                           "a stage with one thread, or a key, starts its items in order");
-        std::erase_if(earlier, [&](const Visit* other) {
+        std::erase_if(earlier, [&](const ThreadContext* other) {
             return other->calls_made().back() <= visit.calls[0] || (!keeps_order && !limits.keyed());
         });
         // It may share a batch with an earlier item that is retried, but not run in that item's pause.
-        for (const Visit* other : earlier) {
+        for (const ThreadContext* other : earlier) {
             const auto in_pause = [calls = other->calls_made()](int call) {
                 return call < calls.back() && std::ranges::find(calls, call) == calls.end();
             };

@@ -23,7 +23,7 @@ int main(int argc, char** argv) {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     try {
         check_idle_queues();
-        check_leases();
+        check_biased_lock();
         check_flood(time);
         check_linearity();
         check_million_delays();

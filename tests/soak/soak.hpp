@@ -23,4 +23,4 @@ void check_million_delays();
 
 void check_idle_queues();
 
-void check_leases();
+void check_biased_lock();

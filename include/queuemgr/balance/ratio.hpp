@@ -3,7 +3,7 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/balance/concept.hpp>
-#include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -2,8 +2,8 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/held.hpp>
-#include <queuemgr/detail/terms.hpp>
+#include <queuemgr/detail/container/item_options.hpp>
+#include <queuemgr/detail/util/held.hpp>
 
 namespace queuemgr {
 
@@ -24,8 +24,9 @@ struct Entry {
         [[no_unique_address]] ObserverStamps observer_stamps;
     };
 
-    Body body;           ///< Opaque.
-    detail::Terms terms; ///< Opaque. Few entries have any, so `Fifo` saves memory by storing them apart.
+    Body body; ///< Opaque.
+    detail::ItemOptions
+        terms; ///< Opaque. Few entries have any, so `Fifo` saves memory by storing them apart.
 
     /// The user's item.
     [[nodiscard]] T& item() noexcept { return body.item.get(); }

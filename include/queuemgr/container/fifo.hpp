@@ -3,7 +3,7 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/container/concept.hpp>
-#include <queuemgr/detail/segmented_queue.hpp>
+#include <queuemgr/detail/container/segmented_queue.hpp>
 
 #include <optional>
 
@@ -14,12 +14,12 @@ namespace queuemgr {
 struct Fifo {
     /// A `SelfSynchronising` container.
     template <class E>
-    class Container : public detail::SegmentedQueue<E, detail::SplitSlots, sizeof(typename E::Body)> {
+    class Container : public detail::SegmentedQueue<E, detail::SplitCells, sizeof(typename E::Body)> {
     public:
         /// The oldest entry, if there is one.
         [[nodiscard, gnu::always_inline, gnu::flatten]] std::optional<E>
         try_pop(const Taker& taker) noexcept {
-            const auto head_lock = detail::in_turns(*this);
+            const auto head_lock = detail::lock_guard_with_backoff(*this);
             if (taker.paused || !this->can_pop()) [[unlikely]] {
                 return std::nullopt;
             }

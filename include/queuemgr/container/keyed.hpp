@@ -2,10 +2,10 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/function.hpp>
-#include <queuemgr/detail/intrusive_list.hpp>
-#include <queuemgr/detail/node_pool.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/intrusive_list.hpp>
+#include <queuemgr/detail/util/node_pool.hpp>
 
 #include <cstddef>
 #include <functional>
@@ -128,33 +128,33 @@ struct Keyed {
             Node* memory = nodes_.allocate(1);
             const detail::AtExit unless_used(
                 [&] { memory != nullptr ? nodes_.deallocate(memory, 1) : void(); });
-            Lane* const held = static_cast<Lane*>(entry.stamp().held_key);
-            Lane& lane = held != nullptr ? *held : lane_for(entry);
-            Node& node = *::new (std::exchange(memory, nullptr)) Node{std::move(entry), &lane, {}, {}};
+            KeyQueue* const held = static_cast<KeyQueue*>(entry.stamp().held_key);
+            KeyQueue& queue = held != nullptr ? *held : queue_for(entry);
+            Node& node = *::new (std::exchange(memory, nullptr)) Node{std::move(entry), &queue, {}, {}};
             node.entry.stamp() = {};
             all_.push_back(node);
             ++size_;
             if (held != nullptr) {
-                lane.waiting.push_front(node);
-                lane.running = false;
+                queue.waiting.push_front(node);
+                queue.running = false;
             } else {
-                lane.waiting.push_back(node);
+                queue.waiting.push_back(node);
             }
-            update(lane);
+            update(queue);
         }
 
         [[nodiscard]] E pop() noexcept {
-            Lane& lane = *ready_.front();
-            lane.running = true;
-            E entry = remove(*lane.waiting.front());
-            entry.stamp().held_key = &lane;
+            KeyQueue& queue = *ready_.front();
+            queue.running = true;
+            E entry = remove(*queue.waiting.front());
+            entry.stamp().held_key = &queue;
             return entry;
         }
 
         void finished(const Stamp& stamp) noexcept {
-            if (Lane* const lane = static_cast<Lane*>(stamp.held_key)) {
-                lane->running = false;
-                update(*lane);
+            if (KeyQueue* const queue = static_cast<KeyQueue*>(stamp.held_key)) {
+                queue->running = false;
+                update(*queue);
             }
         }
 
@@ -184,28 +184,28 @@ struct Keyed {
         using Key =
             detail::KeyOf<std::conditional_t<gives_key, KeyFunction, detail::NoKey>, typename E::Item>;
         using HashedKey = detail::HashedKey<Key>;
-        struct Lane;
+        struct KeyQueue;
 
         struct Node {
             E entry;
-            Lane* lane = nullptr;
+            KeyQueue* queue = nullptr;
             detail::Links<Node> links;
-            detail::Links<Node> lane_links;
+            detail::Links<Node> key_links;
         };
 
         /// Exists while its key waits or runs.
-        struct Lane {
+        struct KeyQueue {
             const HashedKey* key = nullptr;
-            detail::IntrusiveList<Node, &Node::lane_links> waiting;
-            detail::Links<Lane> links;
+            detail::IntrusiveList<Node, &Node::key_links> waiting;
+            detail::Links<KeyQueue> links;
             bool running = false;
             bool listed = false; ///< In `ready_`.
         };
 
         using Nodes = detail::IntrusiveList<Node>;
-        using LaneAllocator = detail::NodeAllocator<std::pair<const HashedKey, Lane>>;
-        using Lanes = std::unordered_map<HashedKey, Lane, typename HashedKey::Hash, typename HashedKey::Equal,
-                                         LaneAllocator>;
+        using KeyQueueAllocator = detail::NodeAllocator<std::pair<const HashedKey, KeyQueue>>;
+        using KeyQueues = std::unordered_map<HashedKey, KeyQueue, typename HashedKey::Hash,
+                                             typename HashedKey::Equal, KeyQueueAllocator>;
         static constexpr std::size_t few_buckets = 1024;
 
         [[nodiscard]] Key key_of([[maybe_unused]] const E& entry) const {
@@ -220,8 +220,8 @@ struct Keyed {
             }
         }
 
-        [[nodiscard]] Lane& lane_for(const E& entry) {
-            const auto [found, added] = lanes_.try_emplace(HashedKey{key_of(entry)});
+        [[nodiscard]] KeyQueue& queue_for(const E& entry) {
+            const auto [found, added] = queues_.try_emplace(HashedKey{key_of(entry)});
             found->second.key = &found->first;
             return found->second;
         }
@@ -230,8 +230,8 @@ struct Keyed {
             E entry = std::move(node.entry);
             all_.remove(node);
             --size_;
-            node.lane->waiting.remove(node);
-            update(*node.lane);
+            node.queue->waiting.remove(node);
+            update(*node.queue);
             destroy(node);
             return entry;
         }
@@ -241,28 +241,28 @@ struct Keyed {
             nodes_.deallocate(&node, 1);
         }
 
-        /// A lane that becomes ready goes to the back, so a hot key starves no other.
-        void update(Lane& lane) noexcept {
-            const bool ready = !lane.running && !lane.waiting.empty();
-            if (ready != std::exchange(lane.listed, ready)) {
-                ready ? ready_.push_back(lane) : ready_.remove(lane);
+        /// A queue that becomes ready goes to the back, so a hot key starves no other.
+        void update(KeyQueue& queue) noexcept {
+            const bool ready = !queue.running && !queue.waiting.empty();
+            if (ready != std::exchange(queue.listed, ready)) {
+                ready ? ready_.push_back(queue) : ready_.remove(queue);
                 ready_count_ = ready ? ready_count_ + 1 : ready_count_ - 1;
             }
-            if (!lane.running && lane.waiting.empty()) {
-                lanes_.erase(lanes_.find(lane.key));
-                if (lanes_.bucket_count() > 8 * lanes_.size() + few_buckets) {
+            if (!queue.running && queue.waiting.empty()) {
+                queues_.erase(queues_.find(queue.key));
+                if (queues_.bucket_count() > 8 * queues_.size() + few_buckets) {
                     // If that fails, the memory merely stays.
-                    static_cast<void>(detail::attempt([&] { lanes_.rehash(2 * lanes_.size()); }));
+                    static_cast<void>(detail::attempt([&] { queues_.rehash(2 * queues_.size()); }));
                 }
             }
         }
 
         const KeyFunction& key_of_;
-        detail::NodePool lane_memory_;
+        detail::NodePool queue_memory_;
         detail::NodePool node_memory_;
         detail::NodeAllocator<Node> nodes_{node_memory_};
-        Lanes lanes_{LaneAllocator(lane_memory_)};
-        detail::IntrusiveList<Lane> ready_;
+        KeyQueues queues_{KeyQueueAllocator(queue_memory_)};
+        detail::IntrusiveList<KeyQueue> ready_;
         std::size_t ready_count_ = 0;
         Nodes all_; ///< Waiting entries, oldest first.
         std::size_t size_ = 0;

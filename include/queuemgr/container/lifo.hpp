@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/entry_sequence.hpp>
+#include <queuemgr/detail/container/entry_sequence.hpp>
 
 #include <deque>
 

@@ -2,9 +2,9 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/function.hpp>
-#include <queuemgr/detail/node_pool.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/node_pool.hpp>
 
 #include <cmath>
 #include <compare>

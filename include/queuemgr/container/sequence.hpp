@@ -2,8 +2,8 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/entry_sequence.hpp>
-#include <queuemgr/detail/node_pool.hpp>
+#include <queuemgr/detail/container/entry_sequence.hpp>
+#include <queuemgr/detail/util/node_pool.hpp>
 
 #include <deque>
 #include <list>

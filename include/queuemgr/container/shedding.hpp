@@ -4,10 +4,10 @@
 
 #include <queuemgr/container/concept.hpp>
 #include <queuemgr/container/sequence.hpp>
-#include <queuemgr/detail/entry_sequence.hpp>
-#include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/container/entry_sequence.hpp>
 #include <queuemgr/detail/sizing/shed_law.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/units.hpp>
 
 #include <chrono>

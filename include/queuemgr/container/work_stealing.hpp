@@ -3,7 +3,7 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/container/fifo.hpp>
-#include <queuemgr/detail/stealing_container.hpp>
+#include <queuemgr/detail/container/stealing_container.hpp>
 
 namespace queuemgr {
 

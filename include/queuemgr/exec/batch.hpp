@@ -3,7 +3,7 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/context.hpp>
-#include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/exec/call.hpp>
 #include <queuemgr/exec/concept.hpp>
 #include <queuemgr/units.hpp>

@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/function.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <functional>
 #include <type_traits>

@@ -3,7 +3,7 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/context.hpp>
-#include <queuemgr/detail/consumption.hpp>
+#include <queuemgr/detail/util/consumption.hpp>
 #include <queuemgr/exec/call.hpp>
 
 #include <functional>
@@ -32,7 +32,7 @@ struct WorkerStateOf<Exec> {
 
 /// An Exec policy's `process` as a callable, with the worker's state bound if it has one.
 template <class Exec>
-struct Processor {
+struct BoundExec {
     Exec& exec;
     typename WorkerStateOf<Exec>::Type& state;
 
@@ -52,7 +52,7 @@ struct Processor {
 };
 
 template <class F>
-struct ItemParameter<Processor<Call<F>>> : ItemParameter<F> {};
+struct ItemParameter<BoundExec<Call<F>>> : ItemParameter<F> {};
 
 template <class F, class Argument, class C>
 concept Takes = std::is_invocable_v<F&, Argument> || std::is_invocable_v<F&, Argument, C&>;
@@ -109,7 +109,7 @@ using ReturnOf = decltype(call_with_item<Keep>(std::declval<F&>(), std::declval<
 /// If the policy declares a type `WorkerState`, each worker has one, value-initialised and destroyed on its
 /// own thread, which `process` takes by reference before the item.
 template <class Policy, class T>
-concept ExecPolicy = detail::CanProcess<detail::Processor<Policy>, T, Context<T>>;
+concept ExecPolicy = detail::CanProcess<detail::BoundExec<Policy>, T, Context<T>>;
 
 } // namespace queuemgr
 

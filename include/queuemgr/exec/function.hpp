@@ -3,7 +3,7 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/context.hpp>
-#include <queuemgr/detail/function.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/exec/concept.hpp>
 
 #include <concepts>

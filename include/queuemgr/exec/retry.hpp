@@ -2,8 +2,8 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/units.hpp>
 

@@ -3,8 +3,8 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/detail/executor/future_state.hpp>
-#include <queuemgr/detail/executor/gateway.hpp>
 #include <queuemgr/detail/executor/resumption.hpp>
+#include <queuemgr/detail/executor/submitter.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/pool/owner.hpp>
 #include <queuemgr/executor/future.hpp>
@@ -89,25 +89,25 @@ public:
     /// function throws goes to `OnError`, or else to `wait`.
     template <detail::TaskFunction F>
     void post(F&& function) {
-        const detail::Gateway gateway = enter();
-        detail::Task task = gateway.make_task<detail::Posted>(nullptr, std::forward<F>(function));
-        gateway.send(task);
+        const detail::Submitter submitter = enter();
+        detail::Task task = submitter.make_task<detail::Posted>(nullptr, std::forward<F>(function));
+        submitter.send(task);
     }
 
     /// The same with options.
     template <detail::TaskFunction F>
     void post(const TaskOptions& options, F&& function) {
-        const detail::Gateway gateway = enter();
-        detail::Task task = gateway.make_task<detail::Posted>(nullptr, std::forward<F>(function));
-        send(gateway, task, &options);
+        const detail::Submitter submitter = enter();
+        detail::Task task = submitter.make_task<detail::Posted>(nullptr, std::forward<F>(function));
+        send(submitter, task, &options);
     }
 
     /// Posts the function if there is room now. Pass an lvalue to keep one that is refused.
     template <detail::TaskFunction F>
     [[nodiscard]] SendStatus try_post(F&& function) {
-        const detail::Gateway gateway = enter();
-        detail::Task task = gateway.make_task<detail::Posted>(nullptr, std::forward<F>(function));
-        return gateway.queue.intake().send(task, nullptr, detail::at_once);
+        const detail::Submitter submitter = enter();
+        detail::Task task = submitter.make_task<detail::Posted>(nullptr, std::forward<F>(function));
+        return submitter.queue.intake().send(task, nullptr, detail::at_once);
     }
 
     /// As `post`, but the result or failure of `function(args...)` goes to the future. The arguments are
@@ -180,36 +180,36 @@ public:
 private:
     friend detail::ExecutorAccess;
 
-    [[nodiscard]] detail::Gateway enter() { return detail::Gateway(*queue_); }
+    [[nodiscard]] detail::Submitter enter() { return detail::Submitter(*queue_); }
 
     [[nodiscard]] static SendOptions send_options(const TaskOptions& options) noexcept {
         return {options.start_within, options.stop_token, options.delay};
     }
 
-    static void send(const detail::Gateway& gateway, detail::Task& task, const TaskOptions* options) {
+    static void send(const detail::Submitter& submitter, detail::Task& task, const TaskOptions* options) {
         if (options == nullptr) {
-            gateway.send(task);
+            submitter.send(task);
         } else {
             const SendOptions terms = send_options(*options);
             task.set_priority(options->priority);
-            detail::send_task(gateway.queue, gateway.worker, task, &terms);
+            detail::send_task(submitter.queue, submitter.worker, task, &terms);
         }
     }
 
     template <class R, class F>
     Future<R> submit_with(const TaskOptions* options, F&& function) {
         using State = detail::FutureState<R>;
-        const detail::Gateway gateway = enter();
-        const detail::Block block = gateway.allocate<State>();
-        detail::NewState<State> state(&block.emplace<State>(*block.chunk, &gateway.queue));
-        detail::Task task = gateway.make_task<detail::Submitted<R>>(state.get(), std::forward<F>(function));
+        const detail::Submitter submitter = enter();
+        const detail::Block block = submitter.allocate<State>();
+        detail::NewState<State> state(&block.emplace<State>(*block.chunk, &submitter.queue));
+        detail::Task task = submitter.make_task<detail::Submitted<R>>(state.get(), std::forward<F>(function));
         // A worker is likely to wait for its own task, and a delayed one would come in behind a backlog.
         if (options != nullptr &&
-            (gateway.worker != nullptr || options->priority != 0 || options->delay != Duration())) {
+            (submitter.worker != nullptr || options->priority != 0 || options->delay != Duration())) {
             task.set_indexed();
             state->mark_found();
         }
-        send(gateway, task, options);
+        send(submitter, task, options);
         return detail::FutureAccess::make(*state.release());
     }
 
@@ -233,7 +233,7 @@ namespace detail {
 
 /// For groups and loops.
 struct ExecutorAccess {
-    [[nodiscard]] static Gateway enter(Executor& executor) { return executor.enter(); }
+    [[nodiscard]] static Submitter enter(Executor& executor) { return executor.enter(); }
 };
 
 } // namespace detail

@@ -2,11 +2,11 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/executor/continuation.hpp>
 #include <queuemgr/detail/executor/future_state.hpp>
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/units.hpp>
 
 #include <stdexcept>

@@ -3,8 +3,8 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/detail/executor/loop.hpp>
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/executor/executor_class.hpp>
 
 #include <algorithm>

@@ -2,15 +2,15 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/executor/awaiting.hpp>
 #include <queuemgr/detail/executor/first_failure.hpp>
-#include <queuemgr/detail/executor/gateway.hpp>
 #include <queuemgr/detail/executor/helping.hpp>
 #include <queuemgr/detail/executor/join.hpp>
-#include <queuemgr/detail/function.hpp>
+#include <queuemgr/detail/executor/submitter.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/executor/executor_class.hpp>
 
@@ -45,13 +45,13 @@ public:
     /// Has `function()` run as a task of this group. Throws `Closed` as `Executor::post` does.
     template <detail::TaskFunction F>
     void run(F&& function) {
-        const detail::Gateway gateway(queue_);
-        const bool by_owner = gateway.worker == owner_ && owner_ != nullptr;
+        const detail::Submitter submitter(queue_);
+        const bool by_owner = submitter.worker == owner_ && owner_ != nullptr;
         if (!by_owner) {
             queue_.engine().refuse_after_fork("TaskGroup");
         }
-        detail::Task task = gateway.make_task<Role>(this, std::forward<F>(function));
-        if (gateway.worker == nullptr) [[unlikely]] {
+        detail::Task task = submitter.make_task<Role>(this, std::forward<F>(function));
+        if (submitter.worker == nullptr) [[unlikely]] {
             return send_from_outside(task);
         }
         by_owner ? owners_count_.add() : static_cast<void>(others_count_.fetch_add(one));
@@ -61,7 +61,7 @@ public:
                 count_out();
             }
         });
-        detail::send_from_worker(queue_, *gateway.worker, task);
+        detail::send_from_worker(queue_, *submitter.worker, task);
         sent = true;
     }
 
@@ -118,11 +118,11 @@ private:
         }
     };
 
-    explicit TaskGroup(const detail::Gateway& gateway) noexcept
-        : Join(gateway.worker != nullptr ? gateway.worker->serving : nullptr),
-          queue_(gateway.queue),
+    explicit TaskGroup(const detail::Submitter& submitter) noexcept
+        : Join(submitter.worker != nullptr ? submitter.worker->serving : nullptr),
+          queue_(submitter.queue),
 
-          owner_(gateway.worker) {}
+          owner_(submitter.worker) {}
 
     [[nodiscard]] bool helped_by(std::size_t worker) const noexcept {
         return owner_ != nullptr && owner_->index == worker && owner_waits_;
@@ -241,12 +241,13 @@ private:
 
     detail::TaskQueue& queue_;
 
-    detail::Worker* owner_;                              ///< The worker that made the group, if one did.
-    detail::Counter owners_count_;                       ///< Written by the owner alone.
-    detail::seam::Atomic<std::int64_t> others_count_{0}; ///< In steps of `one`. Pairs with `Room::listening`.
-    bool owner_waits_ = false;                           ///< Used by the owner alone.
-    std::atomic<bool> from_outside_{false}; ///< A hint that a task may be in no lane. It bypasses the seam.
-    detail::seam::Atomic<bool> cancelled_{false};
+    detail::Worker* owner_;        ///< The worker that made the group, if one did.
+    detail::Counter owners_count_; ///< Written by the owner alone.
+    detail::sync::Atomic<std::int64_t> others_count_{
+        0};                                 ///< In steps of `one`. Pairs with `WaitQueue::listening`.
+    bool owner_waits_ = false;              ///< Used by the owner alone.
+    std::atomic<bool> from_outside_{false}; ///< A hint that a task may be in no lane. It is a plain atomic.
+    detail::sync::Atomic<bool> cancelled_{false};
     detail::FirstFailure failure_;
 };
 

@@ -3,7 +3,7 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/detail/executor/future_state.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/executor/future.hpp>
 
 #include <atomic>
@@ -78,11 +78,11 @@ struct FutureTuple {
 
 /// The state of `when_all`. Whoever readies the last input gathers the values.
 template <class Inputs>
-class Conjunction final : public FutureState<typename Inputs::Value>, FutureInputs {
+class WhenAllState final : public FutureState<typename Inputs::Value>, FutureInputs {
 public:
     using Value = typename Inputs::Value;
 
-    Conjunction(Chunk& chunk, TaskQueue* queue, Inputs&& futures, std::size_t count) noexcept
+    WhenAllState(Chunk& chunk, TaskQueue* queue, Inputs&& futures, std::size_t count) noexcept
         : FutureState<Value>(chunk, queue), inputs_(std::move(futures)), missing_(count + 1) {}
 
     [[nodiscard]] static Future<Value> of(Inputs futures) {
@@ -94,7 +94,7 @@ public:
             spans = spans || input.spans_executors() || (input.queue() != nullptr && input.queue() != queue);
             ++count;
         });
-        Conjunction& state = *make_state<Conjunction>(queue, std::move(futures), count).release();
+        WhenAllState& state = *make_state<WhenAllState>(queue, std::move(futures), count).release();
         state.set_spans_executors(spans);
         Future<Value> future = FutureAccess::make<Value>(state);
         state.inputs_->each([&](FutureCore& input) {
@@ -129,7 +129,7 @@ private:
     void each_input(FunctionRef<void(FutureCore&)> use) override { inputs_->each(use); }
 
     std::optional<Inputs> inputs_;
-    seam::Atomic<std::size_t> missing_; ///< Inputs that are not ready, and one more until all are followed.
+    sync::Atomic<std::size_t> missing_; ///< Inputs that are not ready, and one more until all are followed.
 };
 
 } // namespace detail
@@ -138,13 +138,13 @@ private:
 /// failed, it has the failure of the first in order; the others count as never collected.
 template <class R>
 [[nodiscard]] auto when_all(std::vector<Future<R>> futures) {
-    return detail::Conjunction<detail::FutureVector<R>>::of({std::move(futures)});
+    return detail::WhenAllState<detail::FutureVector<R>>::of({std::move(futures)});
 }
 
 /// The same for futures of any types: a `std::tuple`, with `std::monostate` for `void`.
 template <class... Rs>
 [[nodiscard]] auto when_all(Future<Rs>... futures) {
-    return detail::Conjunction<detail::FutureTuple<Rs...>>::of(
+    return detail::WhenAllState<detail::FutureTuple<Rs...>>::of(
         {std::tuple<Future<Rs>...>(std::move(futures)...)});
 }
 

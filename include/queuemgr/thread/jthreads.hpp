@@ -2,11 +2,11 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/platform/module_reference.hpp>
 #include <queuemgr/detail/platform/thread_cpu_time.hpp>
 #include <queuemgr/detail/platform/thread_name.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/thread/concept.hpp>
 
 #include <chrono>
@@ -67,7 +67,7 @@ private:
 /// "resolver/3".
 struct JThreads {
     /// Joins, detaches and tells the thread's CPU time.
-    using Handle = detail::StandardThread<detail::seam::Thread>;
+    using Handle = detail::StandardThread<detail::sync::Thread>;
 
     /// Starts a worker, or throws `std::system_error`.
     [[nodiscard]] static Handle start(WorkerMain main) {

@@ -2,11 +2,11 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/platform/module_reference.hpp>
 #include <queuemgr/detail/platform/native_thread.hpp>
 #include <queuemgr/detail/platform/thread_name.hpp>
 #include <queuemgr/detail/platform/thread_settings.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/thread/concept.hpp>
 
 #include <condition_variable>
@@ -72,7 +72,7 @@ private:
     };
 
     /// The meeting of the starter, on whose stack it lives, and the new thread. That is always a real thread,
-    /// so they use the standard primitives rather than the seam's.
+    /// so they use the standard primitives rather than those of `sync`.
     class Launch {
     public:
         Launch(const NativeThreads& settings, WorkerMain main)

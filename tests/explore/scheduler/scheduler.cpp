@@ -402,9 +402,9 @@ std::uint64_t run_number() noexcept {
     return runs;
 }
 
-bool leases_allowed() noexcept {
+bool bias_allowed() noexcept {
     const Unobserved unobserved;
-    return running != nullptr && running->settings.leases;
+    return running != nullptr && running->settings.biased;
 }
 
 Time virtual_now() noexcept {

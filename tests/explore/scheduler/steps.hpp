@@ -1,6 +1,6 @@
 #pragma once
 
-// What the seam's types ask of the scheduler. Outside a run, a step returns at once.
+// What the primitives ask of the scheduler. Outside a run, a step returns at once.
 
 #include <atomic>
 #include <chrono>
@@ -95,7 +95,7 @@ void detach_thread(int thread);
 /// A word of the calling thread's own for each `key`, which starts as zero.
 [[nodiscard]] void* this_thread_word(const void* key) noexcept;
 [[nodiscard]] std::uint64_t run_number() noexcept;
-[[nodiscard]] bool leases_allowed() noexcept;
+[[nodiscard]] bool bias_allowed() noexcept;
 [[nodiscard]] bool fences_refused() noexcept;
 [[nodiscard]] Time virtual_now() noexcept;
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/platform/prefetch.hpp>
+#include <queuemgr/detail/sync/backoff_lock.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
-#include <queuemgr/detail/sync/turn_lock.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -20,29 +20,29 @@ namespace queuemgr::detail {
 /// alive, so that a block needs no share of its own in that owner.
 class Chunk {
 public:
-    /// `holds` calls of `release` free it.
-    [[nodiscard]] static Chunk& make(std::size_t bytes, std::size_t holds, std::shared_ptr<void> owner) {
-        return *::new (::operator new(sizeof(Chunk) + bytes)) Chunk(holds, std::move(owner));
+    /// `references` calls of `release` free it.
+    [[nodiscard]] static Chunk& make(std::size_t bytes, std::size_t references, std::shared_ptr<void> owner) {
+        return *::new (::operator new(sizeof(Chunk) + bytes)) Chunk(references, std::move(owner));
     }
 
     [[nodiscard]] void* data() noexcept { return this + 1; }
 
-    void release(std::size_t holds = 1) noexcept {
-        if (holds_.fetch_sub(holds, std::memory_order_acq_rel) == holds) [[unlikely]] {
+    void release(std::size_t references = 1) noexcept {
+        if (references_.fetch_sub(references, std::memory_order_acq_rel) == references) [[unlikely]] {
             destroy();
         }
     }
 
 private:
-    Chunk(std::size_t holds, std::shared_ptr<void> owner) noexcept
-        : holds_(holds), owner_(std::move(owner)) {}
+    Chunk(std::size_t references, std::shared_ptr<void> owner) noexcept
+        : references_(references), owner_(std::move(owner)) {}
 
     [[gnu::noinline]] void destroy() noexcept {
         this->~Chunk();
         ::operator delete(this);
     }
 
-    seam::Atomic<std::size_t> holds_;
+    sync::Atomic<std::size_t> references_;
     std::shared_ptr<void> owner_;
 };
 
@@ -90,7 +90,7 @@ public:
         closed_ = closed_ || for_good;
         left_ = 0;
         if (chunk_ != nullptr) {
-            std::exchange(chunk_, nullptr)->release(holds_);
+            std::exchange(chunk_, nullptr)->release(references_);
         }
     }
 
@@ -101,14 +101,14 @@ public:
         if constexpr (size > chunk_size / 8 || alignof(T) > line) {
             return Block::alone(sizeof(T), alignof(T), owner());
         } else {
-            const auto guard = in_turns(lock_);
+            const auto guard = lock_guard_with_backoff(lock_);
             if (left_ < size) [[unlikely]] {
                 if (closed_) {
                     return Block::alone(sizeof(T), alignof(T), owner());
                 }
                 refill(owner());
             }
-            --holds_;
+            --references_;
             left_ -= size;
             // The memory was probably last used by another core.
             if (left_ + size > look_ahead) {
@@ -125,26 +125,26 @@ private:
     static constexpr std::size_t look_ahead = 32 * line;
 
     [[gnu::noinline]] void refill(std::shared_ptr<void> owner) {
-        constexpr std::size_t holds = chunk_size / line + 1;
+        constexpr std::size_t references = chunk_size / line + 1;
         std::size_t room = chunk_size + line;
-        Chunk& fresh = Chunk::make(room, holds, std::move(owner));
+        Chunk& fresh = Chunk::make(room, references, std::move(owner));
         if (chunk_ != nullptr) {
-            chunk_->release(holds_);
+            chunk_->release(references_);
         }
         void* start = fresh.data();
         next_ = static_cast<std::byte*>(std::align(line, chunk_size, start, room));
         platform::prefetch_to_write(next_, look_ahead);
         chunk_ = &fresh;
         left_ = chunk_size;
-        holds_ = holds;
+        references_ = references;
     }
 
-    TurnLock lock_; ///< Guards the rest.
+    BackoffLock lock_; ///< Guards the rest.
     Chunk* chunk_ = nullptr;
     std::byte* next_ = nullptr;
     std::size_t left_ = 0;
     bool closed_ = false;
-    std::size_t holds_ = 0; ///< Those on `chunk_` that no block has yet; at least one.
+    std::size_t references_ = 0; ///< Those on `chunk_` that no block has yet; at least one.
 };
 
 } // namespace queuemgr::detail

@@ -15,9 +15,9 @@
 #include <queuemgr/detail/executor/helping.hpp>
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/sync/spinner.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/errors.hpp>
 
 #include <chrono>
@@ -131,7 +131,7 @@ private:
 }
 
 /// Call it after a sequentially consistent change to a join that is being watched.
-inline void wake_waiters(TaskQueue& queue) noexcept { queue.engine().nudge(queue.engine().waiters); }
+inline void wake_waiters(TaskQueue& queue) noexcept { queue.engine().notify(queue.engine().waiters); }
 
 [[noreturn, gnu::noinline]] inline void refuse_self_wait() { raise(Deadlock("a task's wait for itself")); }
 

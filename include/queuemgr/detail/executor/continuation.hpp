@@ -1,9 +1,9 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/executor/future_state.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/executor/task_value.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <exception>
 #include <functional>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/pool/reporter.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <atomic>
 #include <exception>
@@ -31,7 +31,7 @@ public:
     }
 
 private:
-    seam::Atomic<bool> claimed_{false};
+    sync::Atomic<bool> claimed_{false};
     std::exception_ptr error_; ///< Written by whoever set `claimed_`.
 };
 

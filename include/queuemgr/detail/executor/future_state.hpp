@@ -1,14 +1,14 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/executor/arena.hpp>
 #include <queuemgr/detail/executor/awaiting.hpp>
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/executor/task_value.hpp>
-#include <queuemgr/detail/held.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/outcome.hpp>
 
@@ -191,7 +191,8 @@ private:
             }
         }
         Upstream upstream;
-        queue_->engine().reporter().insist("no memory to wait with", [&] { upstream = find_upstream(); });
+        queue_->engine().reporter().retry_forever("no memory to wait with",
+                                                  [&] { upstream = find_upstream(); });
         if (worker == nullptr && upstream.own_queue != nullptr) {
             queue = upstream.own_queue;
             worker = queue->engine().own_worker();
@@ -251,10 +252,10 @@ private:
     Chunk* chunk_;
     TaskQueue* queue_;
     std::exception_ptr error_;
-    seam::Atomic<Status> status_{
-        Status::pending};                  ///< Sequentially consistent, to pair with `Room::listening`.
+    sync::Atomic<Status> status_{
+        Status::pending};                  ///< Sequentially consistent, to pair with `WaitQueue::listening`.
     Outcome outcome_ = Outcome::cancelled; ///< Published by `status_`, with the value or error.
-    std::atomic<bool> found_{false};       ///< A hint, so it bypasses the seam.
+    std::atomic<bool> found_{false};       ///< A hint, so it is a plain atomic.
     bool spans_executors_ = false;
 };
 

@@ -4,8 +4,8 @@
 
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/platform/stack_size.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <atomic>
 
@@ -57,9 +57,9 @@ private:
 
     /// A join that this one holds up, or null. Without a successor it is the origin, which may dangle and is
     /// only compared.
-    mutable seam::Atomic<const void*> shortcut_;
+    mutable sync::Atomic<const void*> shortcut_;
 
-    seam::Atomic<Join*> successor_{nullptr};
+    sync::Atomic<Join*> successor_{nullptr};
 };
 
 } // namespace queuemgr::detail

@@ -8,19 +8,19 @@
 //
 // A piece may turn out far slower than those before it. So a thread that runs out of pieces says that it is
 // hungry, and the next thread to notice makes the rest of its own piece a loop of its own, with the free
-// seats.
+// permits.
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/executor/awaiting.hpp>
 #include <queuemgr/detail/executor/first_failure.hpp>
-#include <queuemgr/detail/executor/gateway.hpp>
 #include <queuemgr/detail/executor/grain.hpp>
 #include <queuemgr/detail/executor/helping.hpp>
 #include <queuemgr/detail/executor/join.hpp>
-#include <queuemgr/detail/function.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/executor/submitter.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -38,7 +38,7 @@ struct Piece {
     std::uint64_t begin;
     std::uint64_t end;
     std::uint64_t stride;             ///< After so many indices, the thread looks at `hungry`,
-    const seam::Atomic<bool>* hungry; ///< and stops if that is set. It may be null.
+    const sync::Atomic<bool>* hungry; ///< and stops if that is set. It may be null.
 };
 
 /// Processes a piece, or at least its first index, and returns where it stopped. It is called on several
@@ -49,8 +49,8 @@ using LoopBody = FunctionRef<std::uint64_t(const Piece&)>;
 class Loop final : Join {
 public:
     /// Calls `body` for pieces that cover 0 up to `total`, and rethrows the first exception.
-    static void run(const Gateway& gateway, std::uint64_t total, LoopBody body) {
-        run(gateway, 0, total, gateway.queue.engine().max_threads(), body);
+    static void run(const Submitter& submitter, std::uint64_t total, LoopBody body) {
+        run(submitter, 0, total, submitter.queue.engine().max_threads(), body);
     }
 
 private:
@@ -59,18 +59,18 @@ private:
 
     struct Release {
         void operator()(Loop* loop) const noexcept {
-            if (loop->holds_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+            if (loop->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
                 Chunk& chunk = loop->chunk_;
                 loop->~Loop();
                 chunk.release();
             }
         }
     };
-    using Hold = std::unique_ptr<Loop, Release>;
+    using Reference = std::unique_ptr<Loop, Release>;
 
     /// The callable of a task that asks a worker to help.
     struct Invitation {
-        Hold loop;
+        Reference loop;
         TimePoint due; ///< Until then the helper leaves the loop's cache lines alone: it may soon be over.
     };
 
@@ -89,26 +89,27 @@ private:
         static void miss(Join* /*join*/, Outcome /*outcome*/, std::exception_ptr /*error*/) noexcept {}
     };
 
-    Loop(const Gateway& gateway, Chunk& chunk, std::uint64_t begin, std::uint64_t end, std::uint64_t seats,
-         LoopBody body) noexcept
-        : Join(gateway.worker != nullptr ? gateway.worker->serving : nullptr),
-          queue_(gateway.queue),
+    Loop(const Submitter& submitter, Chunk& chunk, std::uint64_t begin, std::uint64_t end,
+         std::uint64_t permits, LoopBody body) noexcept
+        : Join(submitter.worker != nullptr ? submitter.worker->serving : nullptr),
+          queue_(submitter.queue),
 
           chunk_(chunk),
           body_(body),
           total_(end - begin),
           end_(end),
-          seats_(seats),
+          permits_(permits),
           cursor_(begin) {}
 
     ~Loop() = default;
 
-    static void run(const Gateway& gateway, std::uint64_t begin, std::uint64_t end, std::uint64_t threads,
+    static void run(const Submitter& submitter, std::uint64_t begin, std::uint64_t end, std::uint64_t threads,
                     LoopBody body) {
-        if (const std::uint64_t seats = std::min(end - begin, threads); seats > 1) {
-            const Block block = gateway.allocate<Loop>();
-            const Hold loop(::new (block.address) Loop(gateway, *block.chunk, begin, end, seats, body));
-            loop->lead(gateway.worker);
+        if (const std::uint64_t permits = std::min(end - begin, threads); permits > 1) {
+            const Block block = submitter.allocate<Loop>();
+            const Reference loop(::new (block.address)
+                                     Loop(submitter, *block.chunk, begin, end, permits, body));
+            loop->lead(submitter.worker);
         } else if (begin < end) {
             body({begin, end, end - begin, nullptr});
         }
@@ -143,7 +144,8 @@ private:
         // Either the caller sees this count, or this thread sees the cursor at its end and leaves the body
         // alone.
         taken_.fetch_add(1);
-        for (std::uint64_t next = 2 * place; next <= 2 * place + 1 && next < seats_ && !exhausted(); ++next) {
+        for (std::uint64_t next = 2 * place; next <= 2 * place + 1 && next < permits_ && !exhausted();
+             ++next) {
             static_cast<void>(invite(queue_.engine().own_worker(), at_once));
         }
         {
@@ -155,9 +157,9 @@ private:
         }
     }
 
-    /// Frees seats. Returns whether they were the last.
-    bool leave(std::uint64_t seats) noexcept {
-        const bool last = taken_.fetch_sub(seats) == seats;
+    /// Frees permits. Returns whether they were the last.
+    bool leave(std::uint64_t permits) noexcept {
+        const bool last = taken_.fetch_sub(permits) == permits;
         hungry_.store(!last, std::memory_order_relaxed);
         return last;
     }
@@ -171,7 +173,8 @@ private:
         Grain grain(total_);
         std::exception_ptr error = attempt([&] {
             for (std::uint64_t begin = cursor_.load(); begin < end_; begin = cursor_.load()) {
-                std::uint64_t size = shared() ? grain.next_shared(end_ - begin, seats_) : grain.next_alone();
+                std::uint64_t size =
+                    shared() ? grain.next_shared(end_ - begin, permits_) : grain.next_alone();
                 size -= size > loop_block ? size % loop_block : 0;
                 if (const std::uint64_t end = claim(begin, size); begin < end) {
                     before_piece();
@@ -194,11 +197,11 @@ private:
         }
         hungry_.store(false, std::memory_order_relaxed);
         std::uint64_t taken = taken_.load();
-        while (taken < seats_ && !taken_.compare_exchange_weak(taken, seats_)) {
+        while (taken < permits_ && !taken_.compare_exchange_weak(taken, permits_)) {
         }
-        const std::uint64_t lent = seats_ - std::min(taken, seats_);
+        const std::uint64_t lent = permits_ - std::min(taken, permits_);
         const AtExit give_back([&] { leave(lent); });
-        run(Gateway(queue_), begin, end, 1 + lent, body_);
+        run(Submitter(queue_), begin, end, 1 + lent, body_);
     }
 
     /// Returns the end of a piece of up to `size` indices, and moves `begin` to its start.
@@ -216,8 +219,8 @@ private:
         if (sender == nullptr && crowded()) {
             return false;
         }
-        holds_.fetch_add(1, std::memory_order_relaxed);
-        Task task(Role(), this, Invitation{Hold(this), due}, nullptr);
+        references_.fetch_add(1, std::memory_order_relaxed);
+        Task task(Role(), this, Invitation{Reference(this), due}, nullptr);
         SendStatus status = SendStatus::full;
         static_cast<void>(attempt([&] { status = queue_.intake().send_if_room(sender, task); }));
         return status != SendStatus::full;
@@ -237,14 +240,15 @@ private:
     LoopBody body_; ///< Called only for a claimed piece, which the caller waits for.
     std::uint64_t total_;
     std::uint64_t end_;
-    std::uint64_t seats_;                   ///< How many threads may work at once.
-    seam::Atomic<std::uint64_t> cursor_;    ///< The first unclaimed index. Pairs with `taken_`.
-    seam::Atomic<std::uint64_t> taken_{1};  ///< Seats in use. Pairs with `watched_` and `Room::listening`.
-    seam::Atomic<std::uint32_t> joined_{0}; ///< Helpers that have ever had a seat.
-    seam::Atomic<std::uint32_t> holds_{1};  ///< The caller and the invitations.
-    seam::Atomic<bool> watched_{false};
-    seam::Atomic<bool> led_{false};                ///< The caller has run out of pieces.
-    alignas(64) seam::Atomic<bool> hungry_{false}; ///< A hint. It is polled, so it keeps away from `cursor_`.
+    std::uint64_t permits_;              ///< How many threads may work at once.
+    sync::Atomic<std::uint64_t> cursor_; ///< The first unclaimed index. Pairs with `taken_`.
+    sync::Atomic<std::uint64_t> taken_{
+        1}; ///< Permits in use. Pairs with `watched_` and `WaitQueue::listening`.
+    sync::Atomic<std::uint32_t> joined_{0};     ///< Helpers that have ever had a permit.
+    sync::Atomic<std::uint32_t> references_{1}; ///< The caller and the invitations.
+    sync::Atomic<bool> watched_{false};
+    sync::Atomic<bool> led_{false};                ///< The caller has run out of pieces.
+    alignas(64) sync::Atomic<bool> hungry_{false}; ///< A hint. It is polled, so it keeps away from `cursor_`.
     FirstFailure failure_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/executor/arena.hpp>
 #include <queuemgr/detail/executor/join.hpp>
-#include <queuemgr/detail/function.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/outcome.hpp>
 
 #include <array>

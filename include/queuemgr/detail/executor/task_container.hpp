@@ -1,9 +1,9 @@
 #pragma once
 
 #include <queuemgr/container/concept.hpp>
+#include <queuemgr/detail/container/stealing_container.hpp>
 #include <queuemgr/detail/executor/task.hpp>
 #include <queuemgr/detail/executor/task_fifo.hpp>
-#include <queuemgr/detail/stealing_container.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -3,8 +3,8 @@
 #include <queuemgr/container/concept.hpp>
 #include <queuemgr/container/fifo.hpp>
 #include <queuemgr/detail/executor/task_index.hpp>
+#include <queuemgr/detail/sync/backoff_lock.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/turn_lock.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -33,7 +33,7 @@ public:
 
     /// The next task of priority 0.
     [[nodiscard, gnu::always_inline, gnu::flatten]] std::optional<E> try_pop(const Taker& taker) noexcept {
-        const auto guard = in_turns(fifo_);
+        const auto guard = lock_guard_with_backoff(fifo_);
         if (indexed() > 0 && !taker.paused) [[unlikely]] {
             return pop_either();
         }
@@ -45,7 +45,7 @@ public:
 
     /// The most urgent task of the index, if its priority is above 0, or else if `any`.
     [[nodiscard, gnu::noinline]] std::optional<E> try_pop_urgent(const Taker& taker, bool any) noexcept {
-        const auto guard = in_turns(fifo_);
+        const auto guard = lock_guard_with_backoff(fifo_);
         const std::optional<Place> first = taker.paused ? std::nullopt : index_.first(Index::first_rank);
         return first && (any || first->rank < 0) ? remove(first) : std::nullopt;
     }
@@ -108,7 +108,7 @@ public:
 
 private:
     [[gnu::noinline]] void push_to_index(E&& entry) {
-        const auto guard = in_turns(fifo_);
+        const auto guard = lock_guard_with_backoff(fifo_);
         index_.reserve();
         index_.add(std::move(entry), fifo_.arrived());
         indexed_.set(index_.size());

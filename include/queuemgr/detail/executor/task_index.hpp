@@ -1,7 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/executor/join.hpp>
-#include <queuemgr/detail/node_pool.hpp>
+#include <queuemgr/detail/util/node_pool.hpp>
 
 #include <compare>
 #include <cstddef>

@@ -3,7 +3,7 @@
 // What the future of a task holds. The task's function and arguments end with the task, so a reference into
 // them would dangle.
 
-#include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <cstdint>
 #include <functional>

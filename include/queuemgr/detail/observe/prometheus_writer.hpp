@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/observe/text.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/metrics_snapshot.hpp>
 
 #include <algorithm>

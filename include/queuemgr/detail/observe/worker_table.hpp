@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <array>
 #include <atomic>
@@ -20,7 +20,7 @@ public:
     WorkerTable& operator=(const WorkerTable&) = delete;
 
     ~WorkerTable() {
-        for (const seam::Atomic<Slot*>& block : published_) {
+        for (const sync::Atomic<Slot*>& block : published_) {
             delete[] block.load(std::memory_order_relaxed);
         }
     }
@@ -35,8 +35,8 @@ public:
     }
 
     /// Calls `visit(worker, slot)` for every slot, used or not. Workers may be writing to them.
-    template <class Visit>
-    void for_each(Visit visit) const {
+    template <class ThreadContext>
+    void for_each(ThreadContext visit) const {
         for (std::size_t block = 0; block < blocks; ++block) {
             Slot* const slots = published_[block].load(std::memory_order_acquire);
             for (std::size_t place = 0; slots != nullptr && place < size_of(block); ++place) {
@@ -59,7 +59,7 @@ private:
     }
 
     /// Owns the blocks. Each exchange publishes its block's zeroed slots.
-    std::array<seam::Atomic<Slot*>, blocks> published_{};
+    std::array<sync::Atomic<Slot*>, blocks> published_{};
 };
 
 } // namespace queuemgr::detail

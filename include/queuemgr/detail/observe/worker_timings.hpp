@@ -1,7 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/histogram.hpp>
 
 #include <array>
@@ -30,7 +30,7 @@ public:
     }
 
 private:
-    seam::Atomic<double> nanoseconds_{0};
+    sync::Atomic<double> nanoseconds_{0};
     std::array<Counter, Histogram::bucket_count> buckets_;
 };
 
@@ -54,7 +54,7 @@ struct alignas(cache_line) WorkerTimings {
         return false;
     }
 
-    seam::Atomic<std::uint64_t> last_reported{0};
+    sync::Atomic<std::uint64_t> last_reported{0};
 };
 
 } // namespace queuemgr::detail

@@ -132,20 +132,21 @@ template <class Policy>
 template <class Out>
 class Chain {
 public:
-    explicit Chain(std::shared_ptr<Terminus<Out>> terminus) noexcept : terminus_(std::move(terminus)) {}
+    explicit Chain(std::shared_ptr<Sink<Out>> sink) noexcept : sink_(std::move(sink)) {}
 
     template <std::size_t Index, class T>
-    [[nodiscard]] std::shared_ptr<Inlet<T, Out>> make() {
+    [[nodiscard]] std::shared_ptr<StageInput<T, Out>> make() {
         return nullptr;
     }
 
     template <std::size_t Index, class T, class Handler, class... Rest>
-    [[nodiscard]] std::shared_ptr<Inlet<T, Out>> make(OnError<Handler>& /*handler*/, Rest&... rest) {
+    [[nodiscard]] std::shared_ptr<StageInput<T, Out>> make(OnError<Handler>& /*handler*/, Rest&... rest) {
         return make<Index, T>(rest...);
     }
 
     template <std::size_t Index, class T, bool Flat, class F, class... Policies, class... Rest>
-    [[nodiscard]] std::shared_ptr<Inlet<T, Out>> make(Stage<Flat, F, Policies...>& stage, Rest&... rest) {
+    [[nodiscard]] std::shared_ptr<StageInput<T, Out>> make(Stage<Flat, F, Policies...>& stage,
+                                                           Rest&... rest) {
         using Passed = PassedBy<Index, T, Stage<Flat, F, Policies...>>;
         using Linked = Link<T, Passed, Out, Flat>;
         using Queue = typename SortOf<Policies..., Linked>::Type::template Queue<T, ExecFor<F, T>>;
@@ -154,9 +155,9 @@ public:
         static_assert(!(Delivers<Policies, typename Setup::Result> || ...),
                       "queuemgr: a stage passes its results on, so none of its observers may have `deliver`");
 
-        std::shared_ptr<Inlet<Passed, Out>> next = make<Index + 1, Passed>(rest...);
+        std::shared_ptr<StageInput<Passed, Out>> next = make<Index + 1, Passed>(rest...);
         Options options = completed(std::move(stage.options), Index);
-        const bool in_order = terminus_->setup()->ordered && !Store<Setup>::tracks_running;
+        const bool in_order = sink_->setup()->ordered && !Store<Setup>::tracks_running;
         // A sink's calls are the pipeline's output, so they do not overlap unless it has asked for threads.
         if (in_order && std::is_void_v<Passed> && !options.max_threads.given() && options.min_threads <= 1U &&
             !(LoadBalancePolicy<Policies> || ...)) {
@@ -178,7 +179,7 @@ public:
         queue->setup().retries_in_order = in_order;
         queue->setup().flushes_when_closed = Index == 0;
         return std::make_shared<StageQueue<Setup, Linked, Passed, Out>>(std::move(queue), *route,
-                                                                        std::move(next), terminus_, Index);
+                                                                        std::move(next), sink_, Index);
     }
 
 private:
@@ -189,18 +190,18 @@ private:
         if (!options.capacity.given()) {
             options.capacity = default_stage_capacity;
         }
-        options.ordered = options.ordered || (terminus_->setup()->ordered && order_is_needed_);
+        options.ordered = options.ordered || (sink_->setup()->ordered && order_is_needed_);
         return options;
     }
 
-    std::shared_ptr<Terminus<Out>> terminus_;
+    std::shared_ptr<Sink<Out>> sink_;
     /// One of the stages made so far can tell in which order its items come. The others need not wait for it.
     bool order_is_needed_ = false;
 };
 
 /// Checks `options`, and makes the stages. Returns the first.
 template <class In, class Out, class... Parts>
-[[nodiscard]] std::shared_ptr<Inlet<In, Out>> make_stages(PipelineOptions options, Parts&... parts) {
+[[nodiscard]] std::shared_ptr<StageInput<In, Out>> make_stages(PipelineOptions options, Parts&... parts) {
     using Yielded = typename Yield<0, In, Parts...>::Type;
     static_assert((is_stage<Parts> || ...), "queuemgr: a pipeline needs at least one stage");
     static_assert(
@@ -227,7 +228,7 @@ template <class In, class Out, class... Parts>
         std::shared_ptr<PipelineSetup> setup(new PipelineSetup{std::move(options.name), options.ordered,
                                                                window, max_ready, std::move(options.on_ready),
                                                                find_error_handler<StageItem>(parts...)});
-        return Chain<Out>(std::make_shared<Terminus<Out>>(std::move(setup))).template make<0, In>(parts...);
+        return Chain<Out>(std::make_shared<Sink<Out>>(std::move(setup))).template make<0, In>(parts...);
     } else {
         return nullptr;
     }

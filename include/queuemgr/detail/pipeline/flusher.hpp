@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <memory>
 #include <utility>
@@ -51,7 +51,7 @@ private:
 
     std::vector<std::weak_ptr<Stage>> stages_; ///< After a detach, the first ones may be gone.
     bool has_batches_ = false;
-    seam::Atomic<int> waiters_{0};
+    sync::Atomic<int> waiters_{0};
 };
 
 } // namespace queuemgr::detail

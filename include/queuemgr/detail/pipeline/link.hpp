@@ -1,10 +1,10 @@
 #pragma once
 
-#include <queuemgr/detail/pipeline/inlet.hpp>
-#include <queuemgr/detail/pipeline/respite.hpp>
-#include <queuemgr/detail/pipeline/terminus.hpp>
+#include <queuemgr/detail/pipeline/low_watermark.hpp>
+#include <queuemgr/detail/pipeline/sink.hpp>
+#include <queuemgr/detail/pipeline/stage_input.hpp>
 #include <queuemgr/detail/queue/observers.hpp>
-#include <queuemgr/detail/range_items.hpp>
+#include <queuemgr/detail/util/range_items.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/result.hpp>
 
@@ -37,11 +37,11 @@ template <class T>
 /// Where a stage's results go.
 template <class Passed, class Out>
 struct Route {
-    std::shared_ptr<Inlet<Passed, Out>> next; ///< Null for the last stage.
-    std::shared_ptr<Terminus<Out>> terminus;
+    std::shared_ptr<StageInput<Passed, Out>> next; ///< Null for the last stage.
+    std::shared_ptr<Sink<Out>> sink;
     Engine* engine = nullptr; ///< The stage's own.
     std::size_t index = 0;
-    std::unique_ptr<Respite> respite;
+    std::unique_ptr<LowWatermark> low_watermark;
     bool blocks = true; ///< Whether a sender waits when the stage is full.
 };
 
@@ -50,7 +50,7 @@ struct Route {
 template <class T, class Passed, class Out, bool Flat>
 class Link {
 public:
-    using Final = typename Terminus<Out>::Result;
+    using Final = typename Sink<Out>::Result;
 
     struct Stamp {
         Slot<Final>* slot = nullptr;
@@ -67,12 +67,12 @@ public:
 
     template <class Value>
     void deliver(Stamp& stamp, Result<T, Value>&& result) noexcept {
-        route_.respite->end_if_due();
+        route_.low_watermark->end_if_due();
         if (!result.ok()) [[unlikely]] {
             hand_back(stamp.slot, ResultAccess::as_failure(std::move(result)));
         } else if constexpr (Flat) {
             auto&& elements = elements_of(result.value());
-            Slot<Final>* slot = route_.terminus->split(stamp.slot, std::ranges::size(elements));
+            Slot<Final>* slot = route_.sink->split(stamp.slot, std::ranges::size(elements));
             for (Passed& element : elements) {
                 pass_element_on<Value>(element, slot);
                 slot += slot != nullptr ? 1 : 0;
@@ -80,13 +80,13 @@ public:
         } else if constexpr (!std::is_void_v<Value>) {
             pass_on(result.value(), stamp.slot);
         } else {
-            route_.terminus->give_up(stamp.slot);
+            route_.sink->give_up(stamp.slot);
         }
     }
 
-    void withdrawn(Stamp& stamp) noexcept { route_.terminus->give_up(stamp.slot); }
-    void ran_dry(hook::RanDry /*hook*/) noexcept { route_.terminus->flusher().look(); }
-    void trim(hook::Trim /*hook*/) noexcept { route_.terminus->shrink_to_fit(); }
+    void withdrawn(Stamp& stamp) noexcept { route_.sink->give_up(stamp.slot); }
+    void ran_dry(hook::RanDry /*hook*/) noexcept { route_.sink->flusher().look(); }
+    void trim(hook::Trim /*hook*/) noexcept { route_.sink->shrink_to_fit(); }
 
 private:
     /// The elements of a range that may not own them are the user's, and so are copied.
@@ -100,7 +100,7 @@ private:
                           "copied; return a std::vector");
             std::optional<Held<Element>> copy;
             if (std::exception_ptr error = attempt([&] { copy.emplace(std::as_const(element)); })) {
-                route_.terminus->put(slot, failure<T>(Outcome::failed, nullptr, std::move(error)));
+                route_.sink->put(slot, failure<T>(Outcome::failed, nullptr, std::move(error)));
             } else {
                 pass_on(copy->get(), slot);
             }
@@ -114,22 +114,21 @@ private:
         } else if constexpr (std::is_same_v<Value, Out>) {
             std::optional<Held<Out>> held;
             std::exception_ptr error = attempt([&] { held.emplace(std::move(value)); });
-            route_.terminus->put(slot,
-                                 held ? Final(std::move(*held))
-                                      : failure(Outcome::failed, std::addressof(value), std::move(error)));
+            route_.sink->put(slot, held ? Final(std::move(*held))
+                                        : failure(Outcome::failed, std::addressof(value), std::move(error)));
         }
     }
 
     [[gnu::noinline]] void hand_back(Slot<Final>* slot, Failure<T> own) noexcept {
         const Outcome outcome = own.outcome();
         std::exception_ptr error = own.error(); // The handler may move from `own`, and then throw.
-        if (on_error_ && route_.terminus->gate().run("OnError failed", [&] { on_error_(own); })) {
-            return route_.terminus->give_up(slot);
+        if (on_error_ && route_.sink->gate().run("OnError failed", [&] { on_error_(own); })) {
+            return route_.sink->give_up(slot);
         }
         Final result =
             failure(outcome, own.has_item() ? std::addressof(own.item()) : nullptr, std::move(error));
         own = Failure<T>(Held<void>()); // The receiver is to be the last to hold the exception.
-        route_.terminus->put(slot, std::move(result));
+        route_.sink->put(slot, std::move(result));
     }
 
     template <class Item>

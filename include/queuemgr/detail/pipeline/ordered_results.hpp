@@ -1,9 +1,9 @@
 #pragma once
 
+#include <queuemgr/detail/container/segmented_queue.hpp>
 #include <queuemgr/detail/pipeline/window.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
 #include <queuemgr/detail/queue/unseen_failures.hpp>
-#include <queuemgr/detail/segmented_queue.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 
 #include <cstddef>
@@ -44,7 +44,7 @@ public:
         const SpinGuard guard(lock_);
         std::size_t count = 0;
         for (std::optional<Result> result; window_.try_pop(result); ++count) {
-            reporter_.insist("no memory for a result", [&] { aside_.push(std::move(*result)); });
+            reporter_.retry_forever("no memory for a result", [&] { aside_.push(std::move(*result)); });
         }
         return count;
     }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <queuemgr/detail/feed.hpp>
 #include <queuemgr/detail/pipeline/pipeline_state.hpp>
 #include <queuemgr/detail/pipeline/window.hpp>
+#include <queuemgr/detail/queue/map_input.hpp>
 #include <queuemgr/detail/queue/unseen_failures.hpp>
 
 #include <cstddef>
@@ -16,11 +16,11 @@ namespace queuemgr::detail {
 template <class In, class Out, class Range>
 class PipelineMapping {
 public:
-    using Result = typename Terminus<Out>::Result;
+    using Result = typename Sink<Out>::Result;
 
     PipelineMapping(PipelineState<In, Out>& state, Range&& input, Count window)
         : state_(state.shared_from_this()),
-          feed_(std::forward<Range>(input)),
+          input_(std::forward<Range>(input)),
           limit_(checked_window(window, default_stage_capacity)) {}
     PipelineMapping(const PipelineMapping&) = delete;
     PipelineMapping& operator=(const PipelineMapping&) = delete;
@@ -30,7 +30,7 @@ public:
         if (state_->stages().first_engine().abandoned()) {
             return; // The items are the parent's.
         }
-        UnseenFailures unseen(state_->stages().terminus().engine().reporter());
+        UnseenFailures unseen(state_->stages().sink().engine().reporter());
         if (window_.size() > 0) {
             // Without the memory to cancel them, they are merely waited for.
             static_cast<void>(attempt([this] { state_->stages().cancel(window_); }));
@@ -53,15 +53,15 @@ public:
         }
         for (;;) {
             static_cast<void>(window_.front());
-            const bool sent = window_.size() < limit_ && feed_.send_next(send);
+            const bool sent = window_.size() < limit_ && input_.send_next(send);
             if (window_.try_pop(result)) {
                 return;
             }
-            if (!sent && window_.size() == 0 && feed_.exhausted()) {
-                feed_.rethrow_error();
+            if (!sent && window_.size() == 0 && input_.exhausted()) {
+                input_.rethrow_error();
                 return;
             }
-            if (!sent && (window_.size() >= limit_ || feed_.exhausted())) {
+            if (!sent && (window_.size() >= limit_ || input_.exhausted())) {
                 await_progress();
             }
         }
@@ -75,12 +75,12 @@ private:
         const auto progress = [&] { return window_.front() != nullptr || window_.size() < before; };
         if (before > 0) {
             Stages<Out>& stages = state_->stages();
-            stages.block(stages.terminus().engine().receivers, never, true, progress, progress, progress);
+            stages.block(stages.sink().engine().receivers, never, true, progress, progress, progress);
         }
     }
 
     std::shared_ptr<PipelineState<In, Out>> state_;
-    Feed<In, Range> feed_;
+    MapInput<In, Range> input_;
     std::size_t limit_;
     bool started_ = false;
     Window<Result> window_;

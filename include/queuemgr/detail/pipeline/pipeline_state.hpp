@@ -1,10 +1,10 @@
 #pragma once
 
-#include <queuemgr/detail/function.hpp>
-#include <queuemgr/detail/pipeline/inlet.hpp>
+#include <queuemgr/detail/pipeline/stage_input.hpp>
 #include <queuemgr/detail/pipeline/stages.hpp>
 #include <queuemgr/detail/sync/sender_line.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/options.hpp>
 
 #include <memory>
@@ -17,22 +17,22 @@ namespace queuemgr::detail {
 template <class In, class Out>
 class PipelineState : public std::enable_shared_from_this<PipelineState<In, Out>> {
 public:
-    using Result = typename Terminus<Out>::Result;
+    using Result = typename Sink<Out>::Result;
 
-    explicit PipelineState(std::shared_ptr<Inlet<In, Out>> first)
+    explicit PipelineState(std::shared_ptr<StageInput<In, Out>> first)
         : first_(std::move(first)), stages_(*first_) {}
 
     [[nodiscard]] Stages<Out>& stages() noexcept { return stages_; }
 
     [[nodiscard]] SendStatus send(In& item, const SendOptions* options, TimePoint deadline) {
-        Terminus<Out>& terminus = stages_.terminus();
-        if (!terminus.has_room(line_.size())) [[unlikely]] {
+        Sink<Out>& sink = stages_.sink();
+        if (!sink.has_room(line_.size())) [[unlikely]] {
             return await_room(item, options, deadline);
         }
         if (full_.load(std::memory_order_relaxed)) [[unlikely]] {
             set_full(false);
         }
-        return send_to(terminus.window(), item, options, deadline);
+        return send_to(sink.window(), item, options, deadline);
     }
 
     /// The item's results get their place in `window`, unless that is null.
@@ -47,14 +47,14 @@ public:
             }
         });
         if (error) [[unlikely]] {
-            stages_.terminus().give_up(ticket.slot);
+            stages_.sink().give_up(ticket.slot);
             std::rethrow_exception(error);
         }
         return status;
     }
 
     void receive(std::optional<Result>& result, TimePoint deadline, bool until_idle) {
-        if (!stages_.terminus().try_pop(result)) {
+        if (!stages_.sink().try_pop(result)) {
             stages_.await_result(result, deadline, until_idle);
         }
     }
@@ -67,7 +67,7 @@ public:
 
     [[nodiscard]] std::shared_ptr<PipelineState> renewed() {
         auto state = std::make_shared<PipelineState>(
-            first_->renewed(std::make_shared<Terminus<Out>>(stages_.terminus().setup())));
+            first_->renewed(std::make_shared<Sink<Out>>(stages_.sink().setup())));
         if (stages_.closed()) {
             state->stages_.close();
         }
@@ -78,7 +78,7 @@ private:
     /// A sender that has been refused may not wait, so the batches go until one is let in.
     [[gnu::noinline]] void set_full(bool full) noexcept {
         if (full_.exchange(full) != full) {
-            stages_.terminus().flusher().count_waiters(full ? 1 : -1);
+            stages_.sink().flusher().count_waiters(full ? 1 : -1);
         }
     }
 
@@ -86,11 +86,11 @@ private:
     [[nodiscard, gnu::noinline]] SendStatus await_room(In& item, const SendOptions* options,
                                                        TimePoint deadline) {
         const bool inside = stages_.inside();
-        Terminus<Out>& terminus = stages_.terminus();
+        Sink<Out>& sink = stages_.sink();
         // The first stage is closed by then, and refuses the item itself.
         const auto closed = [&] { return !inside && stages_.closed(); };
         if ((inside && deadline == never) || closed()) {
-            return send_to(terminus.window(), item, options, deadline);
+            return send_to(sink.window(), item, options, deadline);
         }
         if (deadline == at_once) {
             set_full(true);
@@ -106,15 +106,15 @@ private:
         with_line([&] { line_.join(sender); });
         const AtExit leave([&] {
             with_line([&] { line_.leave(sender); });
-            terminus.engine().nudge(terminus.engine().senders);
+            sink.engine().notify(sink.engine().senders);
         });
         const auto may_offer = [&] {
-            return terminus.has_room(with_line([&] { return line_.ahead_of(&sender); })) || closed();
+            return sink.has_room(with_line([&] { return line_.ahead_of(&sender); })) || closed();
         };
-        if (!stages_.block(terminus.engine().senders, deadline, true, may_offer, may_offer, may_offer)) {
+        if (!stages_.block(sink.engine().senders, deadline, true, may_offer, may_offer, may_offer)) {
             return SendStatus::full;
         }
-        return send_to(terminus.window(), item, options, deadline);
+        return send_to(sink.window(), item, options, deadline);
     }
 
     /// The workers of all stages count as the first stage's own: if they waited for it, it would wait for
@@ -123,19 +123,19 @@ private:
                                                         TimePoint deadline, Ticket<Result>& ticket) {
         if (!stages_.inside()) {
             if (deadline == never) {
-                first_->take_respite();
+                first_->wait_for_low_watermark();
             }
             return first_->offer(item, options, deadline, ticket);
         }
-        const Visit inside = first_->engine().visit(Visit::Purpose::work);
+        const ThreadContext inside = first_->engine().visit(ThreadContext::Purpose::work);
         return first_->offer(item, options, deadline, ticket);
     }
 
-    std::shared_ptr<Inlet<In, Out>> first_;
+    std::shared_ptr<StageInput<In, Out>> first_;
     Stages<Out> stages_;
-    seam::Atomic<bool> full_{false};
+    sync::Atomic<bool> full_{false};
     SpinLock line_lock_;
-    SenderLine line_; ///< Those who wait for `Terminus::has_room`. Under `line_lock_`.
+    SenderLine line_; ///< Those who wait for `Sink::has_room`. Under `line_lock_`.
 };
 
 } // namespace queuemgr::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/pipeline/inlet.hpp>
 #include <queuemgr/detail/pipeline/link.hpp>
+#include <queuemgr/detail/pipeline/stage_input.hpp>
 #include <queuemgr/detail/queue/queue_state.hpp>
 
 #include <cstddef>
@@ -13,23 +13,23 @@ namespace queuemgr::detail {
 /// A stage: a queue that has a `Link` among its observers. A queue owns the stage after it, so detached
 /// workers can always pass their items on.
 template <class Setup, class Link, class Passed, class Out>
-class StageQueue final : public Inlet<typename Setup::Item, Out> {
+class StageQueue final : public StageInput<typename Setup::Item, Out> {
 public:
     using Item = typename Setup::Item;
-    using Result = typename Terminus<Out>::Result;
+    using Result = typename Sink<Out>::Result;
 
     /// Points `route`, which is that of the queue's link, at `next`.
     StageQueue(std::shared_ptr<QueueState<Setup>> queue, Route<Passed, Out>& route,
-               std::shared_ptr<Inlet<Passed, Out>> next, const std::shared_ptr<Terminus<Out>>& terminus,
+               std::shared_ptr<StageInput<Passed, Out>> next, const std::shared_ptr<Sink<Out>>& sink,
                std::size_t index)
-        : Inlet<Item, Out>(terminus, index, queue->engine(), queue->ledger()),
+        : StageInput<Item, Out>(sink, index, queue->engine(), queue->ledger()),
           queue_(std::move(queue)),
           route_(route) {
         route_.next = std::move(next);
-        route_.terminus = terminus;
+        route_.sink = sink;
         route_.engine = &queue_->engine();
         route_.index = index;
-        route_.respite = std::make_unique<Respite>(queue_->engine(), *queue_);
+        route_.low_watermark = std::make_unique<LowWatermark>(queue_->engine(), *queue_);
     }
 
     /// After a detach the queue may live on, out of the `Flusher`'s reach. Nothing is left before it by then.
@@ -45,15 +45,14 @@ public:
         });
     }
 
-    std::shared_ptr<Inlet<Item, Out>> renewed(const std::shared_ptr<Terminus<Out>>& terminus) override {
-        std::shared_ptr<Inlet<Passed, Out>> next;
+    std::shared_ptr<StageInput<Item, Out>> renewed(const std::shared_ptr<Sink<Out>>& sink) override {
+        std::shared_ptr<StageInput<Passed, Out>> next;
         if constexpr (!std::is_void_v<Passed>) {
-            next = route_.next ? route_.next->renewed(terminus) : nullptr;
+            next = route_.next ? route_.next->renewed(sink) : nullptr;
         }
         // The old stages are never destroyed, since the parent's items are in them.
         std::construct_at(&route_.next);
-        return std::make_shared<StageQueue>(queue_->renewed(), route_, std::move(next), terminus,
-                                            this->index());
+        return std::make_shared<StageQueue>(queue_->renewed(), route_, std::move(next), sink, this->index());
     }
 
     [[nodiscard]] AnyStage<Out>* next() const noexcept override { return route_.next.get(); }
@@ -63,9 +62,9 @@ public:
         body();
     }
 
-    void take_respite() noexcept override {
+    void wait_for_low_watermark() noexcept override {
         if (route_.blocks && queue_->inbox().phase() == Phase::open) {
-            route_.respite->take();
+            route_.low_watermark->take();
         }
     }
 
@@ -79,7 +78,7 @@ public:
 
     void stop() override {
         for (Item& item : queue_->stop()) {
-            this->terminus().keep(box_item(std::addressof(item), this->index(), this->engine()));
+            this->sink().keep(box_item(std::addressof(item), this->index(), this->engine()));
         }
     }
 

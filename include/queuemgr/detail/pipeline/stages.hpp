@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/pipeline/inlet.hpp>
-#include <queuemgr/detail/pipeline/terminus.hpp>
+#include <queuemgr/detail/pipeline/sink.hpp>
+#include <queuemgr/detail/pipeline/stage_input.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/stage.hpp>
@@ -23,16 +23,16 @@ namespace queuemgr::detail {
 template <class Out>
 class Stages {
 public:
-    using Result = typename Terminus<Out>::Result;
+    using Result = typename Sink<Out>::Result;
 
-    explicit Stages(AnyStage<Out>& first) : terminus_(first.terminus()) {
+    explicit Stages(AnyStage<Out>& first) : sink_(first.sink()) {
         for (AnyStage<Out>* stage = &first; stage != nullptr; stage = stage->next()) {
             stages_.push_back(stage);
-            terminus_.flusher().add(stage->shared_from_this());
+            sink_.flusher().add(stage->shared_from_this());
         }
     }
 
-    [[nodiscard]] Terminus<Out>& terminus() const noexcept { return terminus_; }
+    [[nodiscard]] Sink<Out>& sink() const noexcept { return sink_; }
     [[nodiscard]] bool closed() const noexcept { return closed_.load(); }
 
     /// Starts each stage's minimum of workers. If one fails, it joins the others and throws.
@@ -60,7 +60,7 @@ public:
 
     /// Whether the calling thread works for any stage, or runs a callback.
     [[nodiscard]] bool inside() const noexcept {
-        return terminus_.engine().inside() ||
+        return sink_.engine().inside() ||
                std::ranges::any_of(stages_, [](auto* stage) { return stage->engine().inside(); });
     }
 
@@ -74,9 +74,9 @@ public:
     /// fork.
     [[nodiscard]] Engine& first_engine() const noexcept { return stages_.front()->engine(); }
 
-    /// As `Engine::block` on the terminus. `ready` is also tested whenever a stage runs out of work, and if
+    /// As `Engine::block` on the sink. `ready` is also tested whenever a stage runs out of work, and if
     /// `flush`, no batch waits meanwhile for items that are not on their way.
-    bool block(Room& room, TimePoint deadline, bool flush, FunctionRef<bool()> succeeds,
+    bool block(WaitQueue& room, TimePoint deadline, bool flush, FunctionRef<bool()> succeeds,
                FunctionRef<std::size_t()> promising, FunctionRef<bool()> ready) {
         retry_starts();
         if (has_passed(deadline)) {
@@ -103,13 +103,12 @@ public:
         const auto ended = [&] { return (until_idle || closed()) && all_finished(); };
         // An item finishes after its result is in, so the end is checked first.
         const auto got_one_or_ended = [&] {
-            const bool end = deadline != at_once && terminus_.ready_guess() == 0 && ended();
-            return terminus_.try_pop(result) || end;
+            const bool end = deadline != at_once && sink_.ready_guess() == 0 && ended();
+            return sink_.try_pop(result) || end;
         };
         block(
-            terminus_.engine().receivers, deadline, until_idle, got_one_or_ended,
-            [&] { return ended() ? 1 : terminus_.ready_guess(); },
-            [&] { return terminus_.has_result() || ended(); });
+            sink_.engine().receivers, deadline, until_idle, got_one_or_ended,
+            [&] { return ended() ? 1 : sink_.ready_guess(); }, [&] { return sink_.has_result() || ended(); });
     }
 
     bool wait(TimePoint deadline) {
@@ -122,7 +121,7 @@ public:
             }
         });
         if (finished) {
-            terminus_.failures().rethrow_first();
+            sink_.failures().rethrow_first();
         }
         return finished;
     }
@@ -148,8 +147,8 @@ public:
         for (AnyStage<Out>* stage : stages_) {
             figures.push_back({stage->stats(), stage->name()});
         }
-        figures.back().ready = terminus_.ready();
-        figures.back().pending += terminus_.early();
+        figures.back().ready = sink_.ready();
+        figures.back().pending += sink_.early();
         return figures;
     }
 
@@ -158,13 +157,13 @@ public:
         for (AnyStage<Out>* stage : stages_) {
             stage->close();
         }
-        terminus_.flusher().count_waiters(closed_.exchange(true) ? 0 : 1);
-        terminus_.engine().nudge_all();
+        sink_.flusher().count_waiters(closed_.exchange(true) ? 0 : 1);
+        sink_.engine().notify_all();
     }
 
     [[nodiscard]] std::vector<StageItem> shutdown(Shutdown mode) {
         if (mode == Shutdown::detach) {
-            terminus_.set_detached();
+            sink_.set_detached();
         } else {
             refuse_inside("shutdown");
         }
@@ -174,7 +173,7 @@ public:
             std::for_each(stages_.rbegin(), stages_.rend(), [](auto* stage) { stage->stop(); });
         }
         mode == Shutdown::detach ? detach() : drain();
-        return terminus_.take_kept();
+        return sink_.take_kept();
     }
 
     /// The facade's destructor.
@@ -204,8 +203,8 @@ private:
         if (!wanted) {
             return body();
         }
-        terminus_.flusher().count_waiters(1);
-        const AtExit leave([this] { terminus_.flusher().count_waiters(-1); });
+        sink_.flusher().count_waiters(1);
+        const AtExit leave([this] { sink_.flusher().count_waiters(-1); });
         stages_.front()->while_flushing(body);
     }
 
@@ -213,13 +212,13 @@ private:
         if (index == stages_.size()) {
             body();
         } else {
-            stages_[index]->engine().watch([this] { terminus_.engine().nudge_all(); },
+            stages_[index]->engine().watch([this] { sink_.engine().notify_all(); },
                                            [&] { watching_from(index + 1, body); });
         }
     }
 
     /// While a stage lacks a thread, there may be nobody but this caller to try again.
-    [[nodiscard]] bool sleep(Room& room, TimePoint deadline, FunctionRef<bool()> succeeds,
+    [[nodiscard]] bool sleep(WaitQueue& room, TimePoint deadline, FunctionRef<bool()> succeeds,
                              FunctionRef<bool()> ready) {
         constexpr std::chrono::milliseconds retry_interval(10);
         const auto lacks_thread = [this] {
@@ -229,7 +228,7 @@ private:
         for (;; retry_starts()) {
             const bool retrying = lacks_thread();
             bool success = false;
-            terminus_.engine().block(
+            sink_.engine().block(
                 room, retrying ? std::min(deadline, now() + retry_interval) : deadline,
                 [&] { return (success = succeeds()) || (!retrying && lacks_thread()); }, ready,
                 [&] { return ready() || (!retrying && lacks_thread()); });
@@ -247,7 +246,7 @@ private:
     }
 
     void drain() noexcept {
-        if (terminus_.detached()) {
+        if (sink_.detached()) {
             return;
         }
         // 1. Refuse outside sends, and let the stages finish in turn. A later one may send to the first.
@@ -264,16 +263,16 @@ private:
     }
 
     void detach() noexcept {
-        terminus_.set_detached();
+        sink_.set_detached();
         for (AnyStage<Out>* stage : stages_) {
             stage->detach();
         }
-        terminus_.gate().close();
+        sink_.gate().close();
     }
 
-    Terminus<Out>& terminus_;
+    Sink<Out>& sink_;
     std::vector<AnyStage<Out>*> stages_;
-    seam::Atomic<bool> closed_{false};
+    sync::Atomic<bool> closed_{false};
 };
 
 } // namespace queuemgr::detail

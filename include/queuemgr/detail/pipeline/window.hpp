@@ -1,7 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <array>
 #include <cstddef>
@@ -40,7 +40,8 @@ struct Slot {
                (seen == State::empty && !state.compare_exchange_strong(seen, State::awaited));
     }
 
-    seam::Atomic<State> state{State::empty}; ///< Sequentially consistent, to pair with `Room::listening`.
+    sync::Atomic<State> state{
+        State::empty}; ///< Sequentially consistent, to pair with `WaitQueue::listening`.
     const Window<Result>* window = nullptr;
     std::optional<Result> result;
     std::unique_ptr<Parts> parts;

@@ -1,7 +1,7 @@
 #pragma once
 
 #ifndef _WIN32
-#include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <new>
 

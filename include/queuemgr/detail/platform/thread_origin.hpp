@@ -67,7 +67,7 @@ public:
                 origin.scheduling_.set(own_);
                 lent_ = Scheduling::get();
             }
-            handicap = std::max(lent_.inherited().rank() - origin.scheduling_.rank(), 0);
+            priority_deficit = std::max(lent_.inherited().rank() - origin.scheduling_.rank(), 0);
         }
         Starting(const Starting&) = delete;
         Starting& operator=(const Starting&) = delete;
@@ -75,7 +75,7 @@ public:
 
         [[nodiscard]] Inherited inherited() const noexcept { return lent_.inherited(); }
 
-        int handicap = 0;
+        int priority_deficit = 0;
 
     private:
         Scheduling own_ = Scheduling::get();
@@ -104,7 +104,7 @@ struct SchedulingOrigin {
         explicit Starting(const SchedulingOrigin& /*origin*/) noexcept {}
         [[nodiscard]] static Inherited inherited() noexcept { return {}; }
 
-        int handicap = 0;
+        int priority_deficit = 0;
     };
 
     void adopt(const Inherited& /*inherited*/) const noexcept {}
@@ -199,7 +199,7 @@ public:
         [[nodiscard]] Inherited inherited() const noexcept { return scheduling_.inherited(); }
 
         /// How far the new thread's priority will stay below the origin's; 0 if not at all.
-        [[nodiscard]] int handicap() const noexcept { return scheduling_.handicap; }
+        [[nodiscard]] int priority_deficit() const noexcept { return scheduling_.priority_deficit; }
 
     private:
         LentOrigin::Starting lent_;
@@ -208,7 +208,9 @@ public:
     };
 
     /// That of a thread which the calling one would start.
-    [[nodiscard]] int handicap() const noexcept { return SchedulingOrigin::Starting(scheduling_).handicap; }
+    [[nodiscard]] int priority_deficit() const noexcept {
+        return SchedulingOrigin::Starting(scheduling_).priority_deficit;
+    }
 
     /// Called by the new thread as it enters the worker's main.
     void adopt(const Inherited& inherited) const noexcept {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/sync/parker.hpp>
 #include <queuemgr/detail/sync/time.hpp>
-#include <queuemgr/detail/sync/waiter.hpp>
 
 #include <algorithm>
 #include <array>
@@ -48,11 +48,11 @@ public:
 
     void drop_housekeeping() noexcept { due(Alarm::join) = due(Alarm::bias) = never; }
 
-    [[nodiscard]] Waiter& timekeeper() noexcept { return timekeeper_; }
+    [[nodiscard]] Parker& timekeeper() noexcept { return timekeeper_; }
 
 private:
     std::array<TimePoint, 6> due_{never, never, never, never, never, never};
-    Waiter timekeeper_;
+    Parker timekeeper_;
 };
 
 } // namespace queuemgr::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -30,7 +30,7 @@ public:
     }
 
 private:
-    seam::Atomic<std::size_t> left_{1};
+    sync::Atomic<std::size_t> left_{1};
 };
 
 } // namespace queuemgr::detail

@@ -11,7 +11,7 @@
 namespace queuemgr::detail {
 
 template <class Attempt, class Promising>
-inline bool Engine::block(Room& room, TimePoint deadline, Attempt attempt, Promising promising,
+inline bool Engine::block(WaitQueue& room, TimePoint deadline, Attempt attempt, Promising promising,
                           FunctionRef<bool()> ready) {
     retry_starts();
     bool has_baton = false;
@@ -37,9 +37,9 @@ inline bool Engine::block(Room& room, TimePoint deadline, Attempt attempt, Promi
     return true;
 }
 
-inline Room::Caller& Engine::lock_and_borrow(Room& room, MutexLock& lock) noexcept {
-    Room::Caller* caller = nullptr;
-    reporter_.insist("no memory to wait with", [&] {
+inline WaitQueue::Caller& Engine::lock_and_borrow(WaitQueue& room, MutexLock& lock) noexcept {
+    WaitQueue::Caller* caller = nullptr;
+    reporter_.retry_forever("no memory to wait with", [&] {
         MutexLock held(mutex_);
         caller = &room.borrow();
         lock = std::move(held);
@@ -54,7 +54,7 @@ inline void Engine::watch(FunctionRef<void()> notice, FunctionRef<void()> body) 
     };
     const FunctionRef<bool()> ready = never_ready;
     MutexLock lock;
-    Room::Caller& caller = lock_and_borrow(waiters, lock);
+    WaitQueue::Caller& caller = lock_and_borrow(waiters, lock);
     caller.ready = &ready;
     waiters.enter(caller, false);
     lock.unlock();
@@ -67,10 +67,10 @@ inline void Engine::watch(FunctionRef<void()> notice, FunctionRef<void()> body) 
 }
 
 /// Returns whether the caller was woken, and so has the baton.
-inline bool Engine::sleep_in(Room& room, TimePoint deadline, FunctionRef<bool()> ready,
+inline bool Engine::sleep_in(WaitQueue& room, TimePoint deadline, FunctionRef<bool()> ready,
                              bool had_baton) noexcept {
     MutexLock lock;
-    Room::Caller& caller = lock_and_borrow(room, lock);
+    WaitQueue::Caller& caller = lock_and_borrow(room, lock);
     const AtExit give_back([&] { room.give_back(caller); });
     caller.ready = &ready;
     room.enter(caller, had_baton);
@@ -90,12 +90,12 @@ inline bool Engine::sleep_in(Room& room, TimePoint deadline, FunctionRef<bool()>
     return true;
 }
 
-inline void Engine::pass_baton(Room& room) noexcept {
+inline void Engine::pass_baton(WaitQueue& room) noexcept {
     const MutexLock lock(mutex_);
     room.pass_baton();
 }
 
-[[gnu::noinline]] inline void Engine::wake_next_in(Room& room) noexcept {
+[[gnu::noinline]] inline void Engine::wake_next_in(WaitQueue& room) noexcept {
     if (!abandoned()) {
         const MutexLock lock(mutex_);
         room.wake_next();
@@ -119,7 +119,7 @@ inline void Engine::finish_work() noexcept {
         if (stranded()) {
             governor_.count_start(); // In a worker's place, so that the limit holds if starts recover.
             lock.unlock();
-            reporter_.insist("no memory to finish the work with", [this] {
+            reporter_.retry_forever("no memory to finish the work with", [this] {
                 work_as_guest([this](Worker& seat) { source_.serve(seat, [] { return false; }); });
             });
             lock.lock();
@@ -129,7 +129,7 @@ inline void Engine::finish_work() noexcept {
     }
 }
 
-inline void Engine::nudge_all() noexcept {
+inline void Engine::notify_all() noexcept {
     const MutexLock lock(mutex_);
     tell_callers();
 }

@@ -1,19 +1,19 @@
 #pragma once
 
-#include <queuemgr/detail/function.hpp>
-#include <queuemgr/detail/intrusive_list.hpp>
 #include <queuemgr/detail/pool/alarms.hpp>
 #include <queuemgr/detail/pool/governor.hpp>
 #include <queuemgr/detail/pool/pool_setup.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
 #include <queuemgr/detail/pool/roster.hpp>
 #include <queuemgr/detail/pool/source.hpp>
-#include <queuemgr/detail/pool/visit.hpp>
+#include <queuemgr/detail/pool/thread_context.hpp>
 #include <queuemgr/detail/pool/worker.hpp>
 #include <queuemgr/detail/sync/bias_switch.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/room.hpp>
 #include <queuemgr/detail/sync/spinner.hpp>
+#include <queuemgr/detail/sync/wait_queue.hpp>
+#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/intrusive_list.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/stats.hpp>
@@ -58,7 +58,7 @@ public:
         if (worker.has_duty) [[unlikely]] {
             pass_duty(worker);
         }
-        nudge(senders);
+        notify(senders);
     }
     /// Called by a worker before each item. If it returns false, the worker must call `rest` instead.
     [[nodiscard, gnu::always_inline]] bool carry_on(Worker& worker) noexcept {
@@ -107,7 +107,7 @@ public:
         }
     }
 
-    /// Has the timer act on a hot lock's request for leases. Call it now and then.
+    /// Has the timer act on a hot lock's request for biasing. Call it now and then.
     void look_for_bias_request() noexcept {
         if (BiasSwitch::requested() && !bias_alarm_set_.get() && !abandoned()) [[unlikely]] {
             set_bias_alarm();
@@ -132,11 +132,11 @@ public:
     /// Repeats `attempt` until it succeeds or the deadline passes, and in between waits until `ready`.
     /// `promising` is a guess at `ready` that is cheap to poll.
     template <class Attempt, class Promising>
-    bool block(Room& room, TimePoint deadline, Attempt attempt, Promising promising,
+    bool block(WaitQueue& room, TimePoint deadline, Attempt attempt, Promising promising,
                FunctionRef<bool()> ready);
     /// Returns whether `condition` came true by the deadline.
     template <class Condition>
-    bool block(Room& room, TimePoint deadline, Condition condition) {
+    bool block(WaitQueue& room, TimePoint deadline, Condition condition) {
         return block(room, deadline, condition, condition, condition);
     }
     /// Runs `body`, and meanwhile calls `notice`, under the pool's lock, whenever a waiter would test its
@@ -145,21 +145,21 @@ public:
     /// Waits until the source has finished. If no thread can be had, the caller does the work.
     void finish_work() noexcept;
     /// Call it after a change that a caller in `room` may be waiting for.
-    [[gnu::always_inline]] void nudge(Room& room) noexcept {
+    [[gnu::always_inline]] void notify(WaitQueue& room) noexcept {
         if (room.listening()) [[unlikely]] {
             wake_next_in(room);
         }
     }
     /// Call it after items have been finished outside a worker, or the source's state has changed.
-    void nudge_all() noexcept;
+    void notify_all() noexcept;
 
     // standing_aside.hpp
 
     /// Has `worker` sleep among the `waiters`, with its place free for another, until `ready` or the
     /// deadline. It also ends if
-    /// `look` returns true, which is called unlocked at intervals that grow to `longest_nap`.
+    /// `look` returns true, which is called unlocked at intervals that grow to `longest_sleep`.
     void stand_aside(Worker& worker, TimePoint deadline, FunctionRef<bool()> ready, FunctionRef<bool()> look,
-                     Nanoseconds longest_nap) noexcept;
+                     Nanoseconds longest_sleep) noexcept;
 
     /// Whether waiting items may have nobody to take them, since the workers that are counted stand aside or
     /// are stuck.
@@ -172,17 +172,17 @@ public:
     [[nodiscard]] bool abandoned() const noexcept { return abandoned_.get(); }
     [[nodiscard]] const Flag& abandoned_flag() const noexcept { return abandoned_; }
     /// Marks the thread as being inside this pool.
-    [[nodiscard]] Visit visit(Visit::Purpose purpose) const noexcept {
+    [[nodiscard]] ThreadContext visit(ThreadContext::Purpose purpose) const noexcept {
         return {*setup_, this, own_worker(), purpose};
     }
-    [[nodiscard]] bool inside() const noexcept { return Visit::find(*setup_, this) != nullptr; }
-    [[nodiscard]] std::size_t visits_for(Visit::Purpose purpose) const noexcept {
-        return Visit::count(*setup_, this, purpose);
+    [[nodiscard]] bool inside() const noexcept { return ThreadContext::find(*setup_, this) != nullptr; }
+    [[nodiscard]] std::size_t visits_for(ThreadContext::Purpose purpose) const noexcept {
+        return ThreadContext::count(*setup_, this, purpose);
     }
 
     /// The calling thread's seat, or null.
     [[nodiscard]] Worker* own_worker() const noexcept {
-        const Visit* const found = Visit::find(*setup_, this);
+        const ThreadContext* const found = ThreadContext::find(*setup_, this);
         return found != nullptr ? found->worker() : nullptr;
     }
     void refuse_inside(const char* call) const {
@@ -216,7 +216,7 @@ private:
     /// What a thread of a pool knows of itself. Unlike its `Thread`, this lasts until it returns.
     struct OwnThread {
         const Engine* engine;
-        int handicap;
+        int priority_deficit;
     };
 
     enum class Callbacks : bool { forbidden, allowed };
@@ -268,16 +268,16 @@ private:
     [[nodiscard]] const OwnThread* own_thread() const noexcept;
     [[nodiscard]] bool dismissed() const noexcept;
     [[nodiscard]] bool leave_start_to_starter() noexcept;
-    void note_handicap(Thread& thread, int handicap) noexcept;
+    void note_handicap(Thread& thread, int priority_deficit) noexcept;
     void screen_sender() noexcept;
     void run_starter(MutexLock& lock) noexcept;
 
     // blocking.hpp
-    void wake_next_in(Room& room) noexcept;
-    [[nodiscard]] bool sleep_in(Room& room, TimePoint deadline, FunctionRef<bool()> ready,
+    void wake_next_in(WaitQueue& room) noexcept;
+    [[nodiscard]] bool sleep_in(WaitQueue& room, TimePoint deadline, FunctionRef<bool()> ready,
                                 bool had_baton) noexcept;
-    [[nodiscard]] Room::Caller& lock_and_borrow(Room& room, MutexLock& lock) noexcept;
-    void pass_baton(Room& room) noexcept;
+    [[nodiscard]] WaitQueue::Caller& lock_and_borrow(WaitQueue& room, MutexLock& lock) noexcept;
+    void pass_baton(WaitQueue& room) noexcept;
     void tell_callers() noexcept;
 
     // standing_aside.hpp
@@ -294,7 +294,8 @@ private:
     Flag abandoned_;
     Flag winding_down_;
     Flag bias_alarm_set_;
-    Counter screening_since_; ///< When a thread with a handicap last started, as a number; 0 if none is left.
+    Counter screening_since_; ///< When a thread with a priority_deficit last started, as a number; 0 if none
+                              ///< is left.
     Counter max_threads_;
     Reporter reporter_;
     Roster roster_;
@@ -302,11 +303,11 @@ private:
     alignas(cache_line) Spinner spinner_;
     Flag spinner_has_duty_; ///< Set under the source's lock, and cleared before the spinner next takes that.
 
-    seam::Atomic<bool> standing_by_{false}; ///< Likewise cleared before its worker next takes that lock.
+    sync::Atomic<bool> standing_by_{false}; ///< Likewise cleared before its worker next takes that lock.
     /// A worker has taken an item, and none has gone to `park` since. Under the source's lock.
     bool taker_is_awake_ = false;
 
-    seam::Atomic<bool> backlog_seen_{false}; ///< A hint that standing by may save a wake-up.
+    sync::Atomic<bool> backlog_seen_{false}; ///< A hint that standing by may save a wake-up.
 
     // The pool's lock, and what it guards.
     alignas(cache_line) WakingMutex mutex_;
@@ -328,10 +329,11 @@ private:
         bool ticking = false;     ///< `Source::on_tick` is running.
         bool joining = false;
         TimePoint last_use = at_once;
-        Waiter reserve;
+        Parker reserve;
     } timer_;
     struct {
-        int tolerated = std::numeric_limits<int>::max(); ///< A thread with a higher handicap is dismissed.
+        int tolerated =
+            std::numeric_limits<int>::max(); ///< A thread with a higher priority_deficit is dismissed.
         std::size_t starters = 0;
         bool start_wanted = false;
     } handicaps_;
@@ -341,9 +343,9 @@ private:
     std::uint64_t failed_starts_ = 0;
 
 public:
-    Room senders;   ///< Callers that wait for room to send.
-    Room receivers; ///< Callers that wait for a result.
-    Room waiters;   ///< Callers that wait for anything else.
+    WaitQueue senders;   ///< Callers that wait for room to send.
+    WaitQueue receivers; ///< Callers that wait for a result.
+    WaitQueue waiters;   ///< Callers that wait for anything else.
 };
 
 } // namespace queuemgr::detail

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/pool/failure_log.hpp>
 #include <queuemgr/detail/pool/source.hpp>
+#include <queuemgr/detail/sync/backoff_lock.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/turn_lock.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/stats.hpp>
 
@@ -43,7 +43,7 @@ public:
 
     void signal(std::size_t items) noexcept {
         engine_.before_send();
-        lock_.lock_in_turns();
+        lock_.lock_with_backoff();
         const auto credits = static_cast<std::size_t>(credits_.get());
         items = stopped_ ? 0 : std::min(items, std::numeric_limits<std::size_t>::max() - credits);
         credits_.set(credits + items);
@@ -57,7 +57,7 @@ public:
 
     template <class Change>
     decltype(auto) update(Change& change) {
-        const auto guard = in_turns(lock_);
+        const auto guard = lock_guard_with_backoff(lock_);
         return change(holder_->plain);
     }
 
@@ -175,7 +175,7 @@ private:
             worker.running.set(1);
             engine_.begin_item(worker);
             std::exception_ptr error = attempt([&] { holder_->plain.process(item); });
-            const auto guard = in_turns(lock_);
+            const auto guard = lock_guard_with_backoff(lock_);
             (error ? worker.threw : worker.done).add();
             note(std::move(error));
             note(attempt([&] { give_back(item); }));
@@ -187,7 +187,7 @@ private:
 
     /// Returns whether there was an item.
     [[nodiscard]] bool take(std::optional<Taken>& taken, bool paid) noexcept {
-        const auto guard = in_turns(lock_);
+        const auto guard = lock_guard_with_backoff(lock_);
         if (!stopped_) {
             if (std::exception_ptr error = attempt([&] { taken.emplace(holder_->plain); })) [[unlikely]] {
                 note(std::move(error));
@@ -216,7 +216,7 @@ private:
             bool moved = false;
             std::exception_ptr from_source;
             const std::exception_ptr from_move =
-                engine_.reporter().persist("an item could not go back to its source", [&] {
+                engine_.reporter().retry_a_few_times("an item could not go back to its source", [&] {
                     from_source = attempt([&] { holder_->plain.give_back(Mover<Item>{item, moved}); });
                     if (from_source && !moved) {
                         std::rethrow_exception(from_source);
@@ -264,7 +264,7 @@ private:
             engine_.detach();
         }
         engine_.wind_down();
-        engine_.nudge_all();
+        engine_.notify_all();
         if (!detached_.load()) {
             engine_.join();
         }
@@ -282,12 +282,12 @@ private:
     }
 
     std::shared_ptr<Holder> holder_;
-    seam::Atomic<bool> detached_{false};
+    sync::Atomic<bool> detached_{false};
     Engine engine_;
     FailureLog failures_;
 
     // `lock_` guards the user's source, and writes to these.
-    alignas(cache_line) TurnLock lock_;
+    alignas(cache_line) BackoffLock lock_;
     Bell bell_;
     bool stopped_ = false;
     Counter credits_;

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <queuemgr/balance/concept.hpp>
-#include <queuemgr/detail/arguments.hpp>
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/platform/thread_origin.hpp>
 #include <queuemgr/detail/platform/usable_cpus.hpp>
 #include <queuemgr/detail/pool/roster.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/queue/arguments.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/thread/concept.hpp>
 
@@ -20,7 +20,7 @@
 
 namespace queuemgr::detail {
 
-class Visit;
+class ThreadContext;
 
 /// What a pool is made with and never changes. The thread and balance policies hide behind virtual functions,
 /// which are off the path of an item, so that the engine is compiled once for all queues.
@@ -41,7 +41,7 @@ struct PoolSetup {
     platform::ThreadOrigin origin;
     bool balancer_ticks = false; ///< It has a `period`.
     /// Under hidden visibility each shared library has its own slot. A pool keeps to its maker's.
-    Visit*& (*thread_slot)() noexcept = &seam::per_thread<Visit*>;
+    ThreadContext*& (*thread_slot)() noexcept = &sync::per_thread<ThreadContext*>;
 };
 
 template <ThreadPolicy Threads, LoadBalancePolicy Balancer>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <algorithm>
 #include <array>
@@ -56,7 +56,8 @@ public:
     /// Repeats a step of the user's a few times, in case its failure passes. Returns the last error, if it
     /// does not.
     template <class Action>
-    [[nodiscard, gnu::always_inline]] std::exception_ptr persist(const char* what, Action action) noexcept {
+    [[nodiscard, gnu::always_inline]] std::exception_ptr retry_a_few_times(const char* what,
+                                                                           Action action) noexcept {
         std::exception_ptr error = attempt(action);
         if (error) [[unlikely]] {
             try_again(what, action, error);
@@ -66,9 +67,9 @@ public:
 
     /// Repeats a step that must not be given up, such as finding memory for a result.
     template <class Action>
-    void insist(const char* what, Action action) noexcept {
+    void retry_forever(const char* what, Action action) noexcept {
         while (!guard(what, action)) [[unlikely]] {
-            seam::sleep_for(recovery_pause);
+            sync::sleep_for(recovery_pause);
         }
     }
 
@@ -78,7 +79,7 @@ private:
         constexpr int most_attempts = 8;
         report(what, error);
         for (int attempts = 1; error && attempts < most_attempts; ++attempts) {
-            seam::sleep_for(recovery_pause);
+            sync::sleep_for(recovery_pause);
             error = attempt(action);
         }
     }
@@ -115,7 +116,7 @@ private:
     }
 
     const std::string& name_;
-    // These order nothing, so they bypass the seam.
+    // These order nothing, so they are plain atomics.
     std::atomic<TimePoint> quiet_at_{at_once}; ///< When the reports so far will have been paid off.
     std::atomic<std::uint64_t> withheld_{0};
 };

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <queuemgr/detail/intrusive_list.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
 #include <queuemgr/detail/pool/thread.hpp>
 #include <queuemgr/detail/pool/worker.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/intrusive_list.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -38,7 +38,7 @@ public:
 
     /// The free seat with the lowest index. Clear its `occupied` to give it back.
     [[nodiscard]] Worker& claim_seat() {
-        seam::Atomic<Worker*>* link = &first_seat_;
+        sync::Atomic<Worker*>* link = &first_seat_;
         for (std::size_t index = 0;; ++index) {
             Worker* seat = link->load(std::memory_order_relaxed);
             if (seat == nullptr) {
@@ -109,11 +109,11 @@ public:
         return thread != nullptr;
     }
 
-    /// The highest `Thread::handicap` among the threads that have not exited.
+    /// The highest `Thread::priority_deficit` among the threads that have not exited.
     [[nodiscard]] int worst_handicap() const noexcept {
         int worst = 0;
         for (const Thread* thread = live_.front(); thread != nullptr; thread = Threads::next(*thread)) {
-            worst = std::max(worst, thread->has_exited ? 0 : thread->handicap);
+            worst = std::max(worst, thread->has_exited ? 0 : thread->priority_deficit);
         }
         return worst;
     }
@@ -163,7 +163,7 @@ public:
             seen = &thread;
             if (thread.worker != nullptr) {
                 ++looks;
-                runnable += seam::is_runnable(thread.number.load(std::memory_order_relaxed)) ? 1 : 0;
+                runnable += sync::is_runnable(thread.number.load(std::memory_order_relaxed)) ? 1 : 0;
             }
         }
         return looks > 0 ? static_cast<double>(runnable) / looks : 0;
@@ -193,7 +193,7 @@ private:
     }
 
     Reporter& reporter_;
-    seam::Atomic<Worker*> first_seat_{nullptr};
+    sync::Atomic<Worker*> first_seat_{nullptr};
     Threads live_;
     Threads exited_;
     Nanoseconds exited_cpu_time_{};

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/pool/bell.hpp>
 #include <queuemgr/detail/pool/worker.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <cstddef>
 #include <memory>

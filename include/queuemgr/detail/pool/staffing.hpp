@@ -92,18 +92,18 @@ inline void Engine::work_as_guest(FunctionRef<void(Worker&)> work) {
         seat.occupied = false;
         tell_callers();
     });
-    const Visit as_worker(*setup_, this, &seat);
+    const ThreadContext as_worker(*setup_, this, &seat);
     work(seat);
 }
 
 inline bool Engine::work_on_new_stack(Worker& worker, FunctionRef<void()> work) noexcept {
     std::unique_ptr<Thread> thread;
-    seam::Atomic<bool> ended{false};
+    sync::Atomic<bool> ended{false};
     const auto take_over = [&] {
         setup_->origin.adopt(thread->inherited);
         count_started(*thread);
         {
-            const Visit inside(*setup_, this, &worker);
+            const ThreadContext inside(*setup_, this, &worker);
             const std::uintptr_t outer_limit = std::exchange(worker.stack_limit, Worker::unknown_stack);
             work();
             worker.stack_limit = outer_limit;
@@ -119,10 +119,10 @@ inline bool Engine::work_on_new_stack(Worker& worker, FunctionRef<void()> work) 
         thread->start(WorkerMain(pin(), call, &main, setup_->name, worker.index));
     });
     if (started) {
-        const Away away;
+        const Safepoint safepoint;
         roster_.join(*thread);
         while (!ended.load(std::memory_order_acquire)) { // The join has failed.
-            seam::sleep_for(recovery_pause);
+            sync::sleep_for(recovery_pause);
         }
     }
     const MutexLock lock(mutex_);
@@ -151,17 +151,17 @@ inline void Engine::thread_main(void* argument) noexcept {
     Engine& engine = *thread.engine;
     engine.setup_->origin.adopt(thread.inherited);
     if (engine.setup_->balancer_ticks) {
-        thread.number.store(seam::this_thread_number(), std::memory_order_relaxed);
+        thread.number.store(sync::this_thread_number(), std::memory_order_relaxed);
     }
     engine.count_started(thread);
-    const OwnThread own{&engine, thread.handicap};
-    const OwnThread* const outer = std::exchange(seam::per_thread<const OwnThread*>(), &own);
+    const OwnThread own{&engine, thread.priority_deficit};
+    const OwnThread* const outer = std::exchange(sync::per_thread<const OwnThread*>(), &own);
     const AtExit leave(
-        [outer] { seam::per_thread<const OwnThread*>() = outer; }); // A policy may use the thread again.
+        [outer] { sync::per_thread<const OwnThread*>() = outer; }); // A policy may use the thread again.
 
     MutexLock lock(engine.mutex_, std::defer_lock);
     {
-        const Visit inside(*engine.setup_, &engine, thread.worker);
+        const ThreadContext inside(*engine.setup_, &engine, thread.worker);
         if (thread.role != Thread::Role::worker) {
             lock.lock();
             thread.role == Thread::Role::timer ? engine.run_timer(lock) : engine.run_starter(lock);
@@ -185,7 +185,7 @@ inline void Engine::end_thread(Thread& thread, MutexLock& lock) noexcept {
     thread.releases = !winding_down_.get();
     const Roster::Threads earlier = roster_.exiting(thread);
     const Roster::Threads own = detached_ ? roster_.take_exited() : Roster::Threads();
-    if (thread.handicap > 0 && roster_.worst_handicap() == 0) {
+    if (thread.priority_deficit > 0 && roster_.worst_handicap() == 0) {
         screening_since_.set(0);
     }
     if (thread.role == Thread::Role::worker && thread.releases) {
@@ -227,7 +227,7 @@ inline std::exception_ptr Engine::launch(MutexLock& lock, Thread::Role role) noe
     error = attempt([&] {
         const platform::ThreadOrigin::Starting starting(setup_->origin);
         thread.inherited = starting.inherited();
-        note_handicap(thread, starting.handicap());
+        note_handicap(thread, starting.priority_deficit());
         thread.start(as_worker ? WorkerMain(pin(), thread_main, &thread, setup_->name, seat->index)
                                : WorkerMain(pin(), thread_main, &thread, "queuemgr-timer", 0));
     });

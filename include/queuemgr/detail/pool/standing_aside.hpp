@@ -57,7 +57,7 @@ inline bool Engine::short_of_replacements() noexcept {
 }
 
 inline void Engine::stand_aside(Worker& worker, TimePoint deadline, FunctionRef<bool()> ready,
-                                FunctionRef<bool()> look, Nanoseconds longest_nap) noexcept {
+                                FunctionRef<bool()> look, Nanoseconds longest_sleep) noexcept {
     MutexLock lock(mutex_);
     worker.stands_aside = true;
     const bool replaced = may_replace(worker);
@@ -67,9 +67,9 @@ inline void Engine::stand_aside(Worker& worker, TimePoint deadline, FunctionRef<
         dispatch(lock);
     }
     lock.unlock();
-    for (Nanoseconds nap = longest_nap / 64;
+    for (Nanoseconds nap = longest_sleep / 64;
          !sleep_until(std::min(deadline, now() + nap), ready) && !has_passed(deadline) && !look();) {
-        nap = std::min(2 * nap, longest_nap);
+        nap = std::min(2 * nap, longest_sleep);
     }
     lock.lock();
     if (replaced) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <queuemgr/detail/intrusive_list.hpp>
 #include <queuemgr/detail/platform/thread_origin.hpp>
 #include <queuemgr/detail/pool/worker.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/intrusive_list.hpp>
 #include <queuemgr/thread/concept.hpp>
 #include <queuemgr/thread/jthreads.hpp>
 
@@ -44,10 +44,10 @@ struct Thread {
     Worker* worker =
         nullptr; ///< Null in any other role, and cleared under the pool's lock as it gives up the seat.
     platform::ThreadOrigin::Inherited inherited{};
-    int handicap = 0; ///< See `ThreadOrigin::Starting`. Under the pool's lock.
+    int priority_deficit = 0; ///< See `ThreadOrigin::Starting`. Under the pool's lock.
 
-    // Only figures depend on these, so they bypass the seam.
-    std::atomic<long> number{0}; ///< For `seam::is_runnable`. Set by the thread, if the balancer has ticks.
+    // Only figures depend on these, so they are plain atomics.
+    std::atomic<long> number{0}; ///< For `sync::is_runnable`. Set by the thread, if the balancer has ticks.
     std::atomic<bool> counted{
         false}; ///< In `threads_started`: by the thread or its starter, whichever is first.
 
@@ -99,7 +99,7 @@ public:
             handle_->join();
         }
         while (!ended_->load(std::memory_order_acquire)) {
-            seam::sleep_for(std::chrono::microseconds(50));
+            sync::sleep_for(std::chrono::microseconds(50));
         }
     }
 
@@ -115,7 +115,7 @@ public:
     [[nodiscard]] Nanoseconds cpu_time() override { return {}; }
 
 private:
-    using Ended = std::shared_ptr<seam::Atomic<bool>>;
+    using Ended = std::shared_ptr<sync::Atomic<bool>>;
 
     struct Life {
         Life(WorkerMain work, Ended flag) noexcept : main(std::move(work)), ended(std::move(flag)) {}
@@ -131,7 +131,7 @@ private:
         Ended ended;
     };
 
-    Ended ended_ = std::make_shared<seam::Atomic<bool>>(false);
+    Ended ended_ = std::make_shared<sync::Atomic<bool>>(false);
     std::optional<JThreads::Handle> handle_;
 };
 

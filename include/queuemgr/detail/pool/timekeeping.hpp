@@ -200,7 +200,7 @@ inline void Engine::answer_at_length(Alarm alarm, MutexLock& lock) noexcept {
 
 /// Answers the alarms that are due, if there is no thread for them.
 inline void Engine::stand_in_for_timer(MutexLock& lock, Callbacks callbacks) noexcept {
-    const Visit inside = visit(Visit::Purpose::work);
+    const ThreadContext inside = visit(ThreadContext::Purpose::work);
     while (timer_.missing) {
         alarms_.drop_housekeeping();
         const std::optional<Alarm> alarm = alarms_.take_due();

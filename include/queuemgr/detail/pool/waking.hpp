@@ -153,9 +153,9 @@ inline bool Engine::stand_by(Worker& worker) noexcept {
 
 /// Only a shortcut: parking tells these callers for certain.
 inline void Engine::tell_callers_early() noexcept {
-    nudge(senders);
+    notify(senders);
     if ((waiters.listening() || receivers.listening()) && source_.finished()) {
-        nudge_all();
+        notify_all();
     }
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <queuemgr/detail/consumption.hpp>
-#include <queuemgr/detail/intrusive_list.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
-#include <queuemgr/detail/sync/waiter.hpp>
+#include <queuemgr/detail/sync/parker.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/util/consumption.hpp>
+#include <queuemgr/detail/util/intrusive_list.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -35,13 +35,13 @@ struct alignas(cache_line) Worker {
     std::uintptr_t stack_limit = unknown_stack; ///< It helps only above this address.
 
     alignas(cache_line) const std::size_t index;
-    seam::Atomic<Worker*> next_seat{nullptr}; ///< Set once. Publishes the seat that it points to.
+    sync::Atomic<Worker*> next_seat{nullptr}; ///< Set once. Publishes the seat that it points to.
 
     // Under the pool's lock.
     bool occupied = false;
     bool stands_aside = false;
     Links<Worker> links; ///< In the list of parked workers.
-    Waiter waiter;
+    Parker waiter;
 };
 
 } // namespace queuemgr::detail

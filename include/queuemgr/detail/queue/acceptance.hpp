@@ -1,11 +1,11 @@
 #pragma once
 
-#include <queuemgr/detail/function.hpp>
-#include <queuemgr/detail/held.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/inbox.hpp>
 #include <queuemgr/detail/queue/ledger.hpp>
 #include <queuemgr/detail/queue/outlet.hpp>
+#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/held.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -84,7 +84,7 @@ protected:
     [[noreturn, gnu::noinline]] void unlock_after(const std::exception_ptr& error, std::size_t pushed = 0) {
         const std::shared_ptr<void> alive = engine_.pin();
         inbox_.unlock_and_announce(pushed);
-        engine_.nudge_all();
+        engine_.notify_all();
         std::rethrow_exception(error);
     }
 
@@ -122,11 +122,12 @@ private:
     void give_back(Item& item, Entry& entry) noexcept {
         constexpr const char* failed = "an item could not go back to its sender";
         if constexpr (std::is_move_assignable_v<Item>) {
-            static_cast<void>(engine_.reporter().persist(failed, [&] { item = std::move(entry.item()); }));
+            static_cast<void>(
+                engine_.reporter().retry_a_few_times(failed, [&] { item = std::move(entry.item()); }));
         } else {
             // The sender will destroy its object, so there has to be one.
             std::destroy_at(std::addressof(item));
-            engine_.reporter().insist(
+            engine_.reporter().retry_forever(
                 failed, [&] { std::construct_at(std::addressof(item), std::move(entry.item())); });
         }
     }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <queuemgr/container/fifo.hpp>
-#include <queuemgr/detail/arguments.hpp>
 #include <queuemgr/detail/pool/pool_setup.hpp>
+#include <queuemgr/detail/queue/arguments.hpp>
 #include <queuemgr/detail/queue/queue_setup.hpp>
 #include <queuemgr/detail/queue/queue_state.hpp>
 #include <queuemgr/exec/observer.hpp>

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/hand_backs.hpp>
 #include <queuemgr/detail/queue/inbox.hpp>
 #include <queuemgr/detail/queue/selection.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -69,7 +69,7 @@ public:
             more = inbox_.delays().next_due() <= time;
             inbox_.unlock_and_announce(moved);
             if (moved > 0) {
-                engine_.nudge(engine_.waiters); // A waiting worker may need one of them.
+                engine_.notify(engine_.waiters); // A waiting worker may need one of them.
             }
         }
     }
@@ -89,7 +89,7 @@ public:
     void scan(bool may_unlock, FunctionRef<void()> visit) {
         const std::lock_guard one_scan(inbox_.scan_mutex());
         inbox_.lock();
-        if (!may_unlock || inbox_.waiting() <= seam::longest_locked_scan) {
+        if (!may_unlock || inbox_.waiting() <= sync::longest_locked_scan) {
             const AtExit unlock([this] { inbox_.unlock_and_announce(0); });
             const std::lock_guard no_takers(inbox_.store());
             visit();
@@ -235,7 +235,7 @@ private:
         }
         inbox_.unlock_and_announce(0);
         engine_.wake();
-        engine_.nudge_all();
+        engine_.notify_all();
     }
 
     Engine& engine_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/held.hpp>
 #include <queuemgr/detail/queue/steps.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/exec/batch.hpp>
 #include <queuemgr/exec/concept.hpp>
 
@@ -47,7 +47,8 @@ public:
     }
 
     void run(std::optional<Entry>& entry, Worker& worker, Local& local) noexcept {
-        this->engine_.reporter().insist(no_memory, [&] { local.entries.push_back(std::move(*entry)); });
+        this->engine_.reporter().retry_forever(no_memory,
+                                               [&] { local.entries.push_back(std::move(*entry)); });
         entry.reset();
         run_batch(worker, local);
     }
@@ -97,7 +98,7 @@ private:
     /// Returns how many entries are settled, and leaves those that are `kept`.
     [[nodiscard]] std::size_t process(Worker& worker, Local& local) noexcept {
         const std::size_t size = local.entries.size();
-        this->engine_.reporter().insist(no_memory, [&] {
+        this->engine_.reporter().retry_forever(no_memory, [&] {
             local.items.reserve(size);
             local.errors.resize(size);
         });
@@ -137,7 +138,7 @@ private:
 
     void call(Worker& worker, Local& local, [[maybe_unused]] Values& values) {
         BatchContext<Item> context(this->context_for(worker), local.errors);
-        Processor<typename Setup::Exec> processor{this->setup_.exec, local.state.get()};
+        BoundExec<typename Setup::Exec> processor{this->setup_.exec, local.state.get()};
         std::span<Item> items(local.items);
         if constexpr (std::is_void_v<Value>) {
             call_with_item<false>(processor, items, context);

@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/pool/failure_log.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/outcome.hpp>
 
@@ -26,12 +26,12 @@ public:
         running_.fetch_add(1);
         bool succeeded = false;
         if (!closed_.load()) {
-            const Visit in_callback = engine_.visit(Visit::Purpose::callback);
+            const ThreadContext in_callback = engine_.visit(ThreadContext::Purpose::callback);
             succeeded = engine_.reporter().guard(what, callback);
         }
         running_.fetch_sub(1);
         if (closed_.load()) [[unlikely]] {
-            engine_.nudge_all();
+            engine_.notify_all();
         }
         return succeeded;
     }
@@ -50,18 +50,18 @@ public:
 
     /// Waits for running callbacks, except those that are themselves in this call.
     void close() noexcept {
-        const std::size_t own = engine_.visits_for(Visit::Purpose::callback);
+        const std::size_t own = engine_.visits_for(ThreadContext::Purpose::callback);
         closed_.store(true);
         running_.fetch_sub(own);
-        engine_.nudge_all();
+        engine_.notify_all();
         engine_.block(engine_.waiters, never, [this] { return running_.load() == 0; });
         running_.fetch_add(own);
     }
 
 private:
     Engine& engine_;
-    seam::Atomic<std::size_t> running_{0};
-    seam::Atomic<bool> closed_{false};
+    sync::Atomic<std::size_t> running_{0};
+    sync::Atomic<bool> closed_{false};
 };
 
 } // namespace queuemgr::detail

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <queuemgr/detail/function.hpp>
+#include <queuemgr/detail/container/item_options.hpp>
 #include <queuemgr/detail/queue/acceptance.hpp>
 #include <queuemgr/detail/queue/crew.hpp>
 #include <queuemgr/detail/queue/sweeper.hpp>
-#include <queuemgr/detail/terms.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/options.hpp>
 
 #include <cstddef>
@@ -45,7 +45,7 @@ protected:
 
     /// `terms` are those that the library adds.
     [[nodiscard, gnu::noinline]] SendStatus send_with_care(Item& item, const SendOptions* options,
-                                                           TimePoint deadline, Terms terms,
+                                                           TimePoint deadline, ItemOptions terms,
                                                            FunctionRef<void(Stamps&)> mark) {
         engine_.before_send();
         Parcel parcel = parcel_for(options, std::move(terms), mark);
@@ -64,7 +64,7 @@ private:
     /// What a send adds to its item.
     struct Parcel {
         FunctionRef<void(Stamps&)> mark;
-        Terms terms{};
+        ItemOptions terms{};
         TimePoint due = at_once;
         bool may_evict = false;
         SenderLine::Sender sender{}; ///< It joins the line when it is refused, unless it will not wait.
@@ -78,7 +78,7 @@ private:
                 const std::lock_guard guard(inbox_);
                 inbox_.admission().line().leave(parcel.sender);
             }
-            engine_.nudge(engine_.senders);
+            engine_.notify(engine_.senders);
         });
         // Other threads test these conditions too, so what depends on this one is settled here.
         const Phase refusing = engine_.inside() ? Phase::stopped : Phase::closed;
@@ -110,12 +110,12 @@ private:
         return status;
     }
 
-    [[nodiscard]] Parcel parcel_for(const SendOptions* options, Terms terms,
+    [[nodiscard]] Parcel parcel_for(const SendOptions* options, ItemOptions terms,
                                     FunctionRef<void(Stamps&)> mark) {
         Parcel parcel{mark, std::move(terms)};
         // A send from the handler of a drop must cause no other, or the two would recurse.
         parcel.may_evict =
-            setup_.overflow == Overflow::drop_oldest && engine_.visits_for(Visit::Purpose::drop) == 0;
+            setup_.overflow == Overflow::drop_oldest && engine_.visits_for(ThreadContext::Purpose::drop) == 0;
 
         if (options == nullptr) {
             return parcel;
@@ -150,7 +150,7 @@ private:
 
     [[nodiscard, gnu::noinline, gnu::flatten]] SendStatus try_once(Item& item, Parcel& parcel,
                                                                    TimePoint deadline) {
-        inbox_.lock_in_turns();
+        inbox_.lock_with_backoff();
         const Phase phase = inbox_.phase();
         if (phase != Phase::open && (phase == Phase::stopped || !engine_.inside())) {
             inbox_.unlock();
@@ -173,7 +173,7 @@ private:
         if (overflows && setup_.overflow == Overflow::run_in_caller) {
             inbox_.unlock();
             if (waited) {
-                engine_.nudge(engine_.senders);
+                engine_.notify(engine_.senders);
             }
             return run_here(item, parcel);
         }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <algorithm>
 #include <cstddef>

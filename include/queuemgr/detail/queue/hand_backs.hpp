@@ -1,9 +1,9 @@
 #pragma once
 
+#include <queuemgr/detail/container/item_options.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
-#include <queuemgr/detail/terms.hpp>
 #include <queuemgr/outcome.hpp>
 
 #include <cstddef>
@@ -17,7 +17,7 @@ namespace queuemgr::detail {
 
 /// Why an entry must not be processed, if there is a reason. `time` is called only if there is a deadline.
 template <class Time>
-[[nodiscard]] std::optional<Outcome> reason_to_refuse(const Terms& terms, Time time) noexcept {
+[[nodiscard]] std::optional<Outcome> reason_to_refuse(const ItemOptions& terms, Time time) noexcept {
     if (terms.stop_requested()) {
         return Outcome::cancelled;
     }
@@ -46,7 +46,7 @@ public:
     explicit HandBacks(Reporter& reporter) noexcept : reporter_(reporter) {}
 
     void add(Entry&& entry, Outcome outcome, const std::exception_ptr& error) noexcept {
-        reporter_.insist("no memory to hand an item back", [&] {
+        reporter_.retry_forever("no memory to hand an item back", [&] {
             const SpinGuard guard(lock_);
             pending_.emplace_back(std::move(entry), outcome, error);
         });

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <queuemgr/container/concept.hpp>
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/pool/bell.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/admission.hpp>
 #include <queuemgr/detail/queue/delays.hpp>
 #include <queuemgr/detail/queue/store.hpp>
+#include <queuemgr/detail/sync/backoff_lock.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/time.hpp>
-#include <queuemgr/detail/sync/turn_lock.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -80,20 +80,20 @@ public:
     [[nodiscard]] Counter& accepted() noexcept { return accepted_; }
 
     void lock() noexcept { lock_.lock(); }
-    void lock_in_turns() noexcept { lock_.lock_in_turns(); }
+    void lock_with_backoff() noexcept { lock_.lock_with_backoff(); }
     void unlock() noexcept { lock_.unlock(); }
 
     /// Takes the lock once no scan is under way.
     void lock_for_store() noexcept {
         for (lock(); scanning_; lock()) {
             unlock();
-            const Away away;
+            const Safepoint safepoint;
             const std::lock_guard wait(scan_mutex_);
         }
     }
 
     /// Held throughout a scan, and taken before the lock.
-    [[nodiscard]] seam::Mutex& scan_mutex() noexcept { return scan_mutex_; }
+    [[nodiscard]] sync::Mutex& scan_mutex() noexcept { return scan_mutex_; }
 
     // These need the lock.
 
@@ -161,7 +161,7 @@ public:
     /// For `on_timer`: moves the clock on, and forgets all reminders.
     void advance([[maybe_unused]] TimePoint time) noexcept {
         if constexpr (Setup::batched) {
-            store_.gathering().advance(time);
+            store_.batcher().advance(time);
         }
         timer_due_ = never;
     }
@@ -208,7 +208,7 @@ public:
         }
         unlock_and_announce(0);
         engine_.wake();
-        engine_.nudge_all();
+        engine_.notify_all();
     }
 
     /// An entry for `worker`, if one is ready. `held` is the stamp of the worker's last entry: releasing that
@@ -218,7 +218,7 @@ public:
         if constexpr (Entries::concurrent) {
             return store_.container().try_pop(taker(worker));
         } else {
-            lock_in_turns();
+            lock_with_backoff();
             if constexpr (Entries::tracks_running) {
                 if (held && !scanning_) {
                     store_.finished(*std::exchange(held, std::nullopt));
@@ -232,8 +232,8 @@ public:
 
     /// Fills `entries` if a batch is ready.
     void take_batch(std::vector<Entry>& entries) noexcept {
-        lock_in_turns();
-        std::size_t most = pending() > 0 ? std::min(store_.gathering().max_size(), store_.ready()) : 0;
+        lock_with_backoff();
+        std::size_t most = pending() > 0 ? std::min(store_.batcher().max_size(), store_.ready()) : 0;
         if (!engine_.reporter().guard("no memory for a batch", [&] { entries.reserve(most); })) {
             most = entries.capacity();
         }
@@ -244,7 +244,7 @@ public:
             }
             entries.push_back(std::move(*entry));
         }
-        TurnLock::credit(entries.size());
+        BackoffLock::count_uses(entries.size());
         unlock_and_announce(0);
     }
 
@@ -269,7 +269,7 @@ public:
     void flush_once() noexcept {
         if constexpr (Setup::batched) {
             lock();
-            store_.gathering().flush_once();
+            store_.batcher().flush_once();
             unlock_and_announce(0);
         }
     }
@@ -297,10 +297,10 @@ private:
             if (units > 0) {
                 const bool full =
                     waiting() >= admission_.limits().capacity || admission_.at_max_outstanding();
-                const Gathering& gathering = store_.gathering();
-                quiet_sends_ = full ? 0 : gathering.room_in_last(units);
-                units = gathering.batches_in(units, full || flushers_ > 0);
-                remind_at(gathering.next_due() == at_once ? never : gathering.next_due());
+                const Batcher& batcher = store_.batcher();
+                quiet_sends_ = full ? 0 : batcher.room_in_last(units);
+                units = batcher.batches_in(units, full || flushers_ > 0);
+                remind_at(batcher.next_due() == at_once ? never : batcher.next_due());
             }
         }
         ready_.set(units);
@@ -331,7 +331,7 @@ private:
     Flag looks_paused_;
 
     // The senders' cache line. All of it is written under the lock.
-    alignas(cache_line) TurnLock lock_;
+    alignas(cache_line) BackoffLock lock_;
     bool must_set_timer_ = false;
     Bell bell_;
     Counter accepted_;
@@ -342,7 +342,7 @@ private:
     std::size_t quiet_sends_ = 0;        ///< So many more only add to a batch that is begun and not yet full.
     std::optional<std::size_t> scanned_; ///< The entries that an unlocked scan began with.
     std::list<Arrival> arrivals_;
-    seam::Mutex scan_mutex_;
+    sync::Mutex scan_mutex_;
     Delays<Entry> delays_;
     Entries store_;
 };

@@ -14,7 +14,7 @@ namespace queuemgr::detail {
 
 /// The way from a sender into the inbox. The usual send is a pass and a push; the rest take care.
 template <class Setup>
-class Intake final : public Entrance<typename Setup::Item>, public CarefulIntake<Setup> {
+class Intake final : public SendTarget<typename Setup::Item>, public CarefulIntake<Setup> {
     using Base = CarefulIntake<Setup>;
 
 public:
@@ -50,7 +50,7 @@ public:
                 }
             }
             Inbox<Setup>& inbox = inbox_; // Or each atomic step would have it loaded again.
-            inbox.lock_in_turns();
+            inbox.lock_with_backoff();
             if (inbox.admission().passes() > 0) [[likely]] {
                 if (std::exception_ptr error = attempt(Inlined{[&] { push(inbox, item, mark); }}))
                     [[unlikely]] {
@@ -76,14 +76,14 @@ public:
 
     /// For `map`: the result goes to `place`.
     [[nodiscard]] SendStatus send_to(void* place, Item& item) {
-        Terms terms;
+        ItemOptions terms;
         terms.set_place(place);
         return send_with_care(item, nullptr, never, std::move(terms), NoMark());
     }
 
-    /// For an item that carries on work which was accepted earlier. See `Terms::exempt`.
+    /// For an item that carries on work which was accepted earlier. See `ItemOptions::exempt`.
     [[nodiscard]] SendStatus send_exempt(Item& item, const SendOptions* options) {
-        Terms terms;
+        ItemOptions terms;
         terms.make_exempt();
         return send_with_care(item, options, never, std::move(terms), NoMark());
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/outcome.hpp>
 

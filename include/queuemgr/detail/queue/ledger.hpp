@@ -3,7 +3,7 @@
 #include <queuemgr/detail/pool/roster.hpp>
 #include <queuemgr/detail/pool/worker.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/outcome.hpp>
 #include <queuemgr/stats.hpp>
 
@@ -57,8 +57,8 @@ public:
 private:
     const Roster& roster_;
     const Counter& accepted_;
-    seam::Atomic<std::uint64_t> finished_elsewhere_{0};
-    std::array<seam::Atomic<std::uint64_t>, static_cast<std::size_t>(Outcome::dropped) + 1> outcomes_{};
+    sync::Atomic<std::uint64_t> finished_elsewhere_{0};
+    std::array<sync::Atomic<std::uint64_t>, static_cast<std::size_t>(Outcome::dropped) + 1> outcomes_{};
 };
 
 } // namespace queuemgr::detail

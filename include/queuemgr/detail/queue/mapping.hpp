@@ -1,10 +1,10 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/feed.hpp>
+#include <queuemgr/detail/queue/map_input.hpp>
 #include <queuemgr/detail/queue/place.hpp>
 #include <queuemgr/detail/queue/queue_state.hpp>
 #include <queuemgr/detail/queue/unseen_failures.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -26,7 +26,7 @@ public:
     Mapping(QueueState<Setup>& state, Range&& input, Count window)
         : alive_(state.engine().pin()),
           state_(state),
-          feed_(std::forward<Range>(input)),
+          input_(std::forward<Range>(input)),
           ring_(checked(window)) {}
     Mapping(const Mapping&) = delete;
     Mapping& operator=(const Mapping&) = delete;
@@ -60,7 +60,7 @@ public:
             while (in_flight_ < ring_.size() && send_next() && !ring_[oldest_].filled.load()) {
             }
             if (in_flight_ == 0) {
-                feed_.rethrow_error();
+                input_.rethrow_error();
                 return;
             }
             result = take_oldest();
@@ -84,7 +84,7 @@ private:
 
     [[nodiscard]] bool send_next() noexcept {
         Place<Result>& place = ring_[wrap(oldest_ + in_flight_)];
-        const bool sent = feed_.send_next(
+        const bool sent = input_.send_next(
             [&](typename Setup::Item& item) { return state_.intake().send_to(&place, item); });
         in_flight_ += sent ? 1 : 0;
         return sent;
@@ -112,7 +112,7 @@ private:
 
     std::shared_ptr<void> alive_;
     QueueState<Setup>& state_;
-    Feed<typename Setup::Item, Range> feed_;
+    MapInput<typename Setup::Item, Range> input_;
     std::vector<Place<Result>> ring_;
     std::size_t oldest_ = 0;
     std::size_t in_flight_ = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/hook_checks.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
+#include <queuemgr/detail/queue/hook_checks.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/outcome.hpp>

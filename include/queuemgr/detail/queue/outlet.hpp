@@ -1,6 +1,5 @@
 #pragma once
 
-#include <queuemgr/detail/held.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/pool/failure_log.hpp>
 #include <queuemgr/detail/queue/callback_gate.hpp>
@@ -10,6 +9,7 @@
 #include <queuemgr/detail/queue/place.hpp>
 #include <queuemgr/detail/queue/results.hpp>
 #include <queuemgr/detail/queue/sequencer.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/exec/observer.hpp>
 #include <queuemgr/outcome.hpp>
 
@@ -132,12 +132,12 @@ private:
         auto* const place = static_cast<Place<Result>*>(entry.terms.place());
         if (place != nullptr || !result) {
             bypassed_.fetch_add(1);
-            engine_.nudge(engine_.senders);
+            engine_.notify(engine_.senders);
         }
         if (place != nullptr) {
             place->result = std::move(result);
             place->filled.store(true);
-            engine_.nudge(engine_.waiters);
+            engine_.notify(engine_.waiters);
         } else if (entry.terms.sequence() != 0) {
             std::optional<Stamped> stamped;
             if (result) {
@@ -181,8 +181,8 @@ private:
     Ledger& ledger_;
     FailureLog failures_;
     alignas(cache_line) CallbackGate gate_;
-    seam::Atomic<std::uint64_t> bypassed_{0}; ///< Items that have ended without passing through `results_`.
-    seam::Atomic<bool> written_off_{false};
+    sync::Atomic<std::uint64_t> bypassed_{0}; ///< Items that have ended without passing through `results_`.
+    sync::Atomic<bool> written_off_{false};
     Sequencer<Stamped> sequencer_;
     std::conditional_t<Setup::two_way, Results<Result>, NoResults> results_;
 };

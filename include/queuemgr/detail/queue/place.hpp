@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/sync/seam.hpp>
-#include <queuemgr/detail/terms.hpp>
+#include <queuemgr/detail/container/item_options.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <optional>
 
@@ -10,9 +10,9 @@ namespace queuemgr::detail {
 /// Where a `map` expects one result. The map may free it as soon as `filled` is set.
 template <class Result>
 struct Place {
-    alignas(Terms::place_alignment) alignas(std::optional<Result>)
+    alignas(ItemOptions::place_alignment) alignas(std::optional<Result>)
         std::optional<Result> result; ///< Stays empty if the item was handed to someone else.
-    seam::Atomic<bool> filled{false}; ///< Sequentially consistent, to pair with `Room::listening`.
+    sync::Atomic<bool> filled{false}; ///< Sequentially consistent, to pair with `WaitQueue::listening`.
 };
 
 } // namespace queuemgr::detail

@@ -3,9 +3,9 @@
 #include <queuemgr/container/concept.hpp>
 #include <queuemgr/container/entry.hpp>
 #include <queuemgr/container/fifo.hpp>
-#include <queuemgr/detail/function.hpp>
-#include <queuemgr/detail/queue/gathering.hpp>
+#include <queuemgr/detail/queue/batcher.hpp>
 #include <queuemgr/detail/queue/observers.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/exec/batch.hpp>
 #include <queuemgr/exec/concept.hpp>
 #include <queuemgr/options.hpp>
@@ -22,10 +22,10 @@ namespace queuemgr::detail {
 /// What `process` is called with, and what one item's result holds.
 template <class T, class Exec, bool Keep>
 struct Signature {
-    static constexpr bool valid = CanProcess<Processor<Exec>, T, Context<T>, Keep>;
+    static constexpr bool valid = CanProcess<BoundExec<Exec>, T, Context<T>, Keep>;
 
     template <class Self = Exec>
-    using Value = std::remove_cvref_t<ReturnOf<Processor<Self>, T, Context<T>, Keep>>;
+    using Value = std::remove_cvref_t<ReturnOf<BoundExec<Self>, T, Context<T>, Keep>>;
 };
 
 template <class Returned>
@@ -46,16 +46,16 @@ concept BatchOutput =
 template <class T, Batched Exec, bool Keep>
 struct Signature<T, Exec, Keep> {
     static constexpr bool valid =
-        requires { requires BatchOutput<ReturnOf<Processor<Exec>, std::span<T>, BatchContext<T>>>; };
+        requires { requires BatchOutput<ReturnOf<BoundExec<Exec>, std::span<T>, BatchContext<T>>>; };
 
     template <class Self = Exec>
-    using Value = typename ElementOf<ReturnOf<Processor<Self>, std::span<T>, BatchContext<T>>>::Type;
+    using Value = typename ElementOf<ReturnOf<BoundExec<Self>, std::span<T>, BatchContext<T>>>::Type;
 };
 
 /// The queue's own data in an entry, which it stores with the observers' stamps.
 template <class Stamps>
 struct WithArrival : Stamps {
-    Gathering::Group* arrival = nullptr; ///< Valid while the entry is in the container.
+    Batcher::Group* arrival = nullptr; ///< Valid while the entry is in the container.
 };
 
 template <class Stamps>

@@ -141,7 +141,7 @@ public:
     [[nodiscard]] std::vector<Item> stop() {
         std::vector<Item> waiting = sweeper_.stop();
         crew_.stop_source().request_stop();
-        engine_.nudge_all(); // A worker may be sitting out a pause.
+        engine_.notify_all(); // A worker may be sitting out a pause.
         return waiting;
     }
 
@@ -257,7 +257,7 @@ private:
     }
 
     std::shared_ptr<Setup> setup_;
-    seam::Atomic<bool> detached_{false};
+    sync::Atomic<bool> detached_{false};
     Engine engine_;
     Inbox<Setup> inbox_;
     Ledger ledger_;

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <queuemgr/detail/container/segmented_queue.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/selection.hpp>
 #include <queuemgr/detail/queue/unseen_failures.hpp>
-#include <queuemgr/detail/segmented_queue.hpp>
-#include <queuemgr/detail/sync/turn_lock.hpp>
+#include <queuemgr/detail/sync/backoff_lock.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -31,22 +31,22 @@ public:
     }
 
     void push(Result&& result) noexcept {
-        engine_.reporter().insist("no memory for a result", [&] {
-            const auto guard = in_turns(tail_lock_);
+        engine_.reporter().retry_forever("no memory for a result", [&] {
+            const auto guard = lock_guard_with_backoff(tail_lock_);
             queue_.push(std::move(result));
         });
-        engine_.nudge(engine_.receivers);
+        engine_.notify(engine_.receivers);
     }
 
     [[nodiscard, gnu::flatten]] bool try_pop(std::optional<Result>& result) noexcept {
         {
-            const auto head_lock = in_turns(queue_);
+            const auto head_lock = lock_guard_with_backoff(queue_);
             if (!queue_.can_pop()) {
                 return false;
             }
             result.emplace(queue_.pop());
         }
-        engine_.nudge(engine_.senders);
+        engine_.notify(engine_.senders);
         return true;
     }
 
@@ -80,13 +80,13 @@ public:
                 queue_.size(), [this](Take<Result> take) { queue_.extract_if(take); }, matches,
                 [](std::size_t /*count*/) {});
         }
-        engine_.nudge(engine_.senders);
+        engine_.notify(engine_.senders);
         return discarded.size();
     }
 
 private:
     Engine& engine_;
-    alignas(cache_line) TurnLock tail_lock_;
+    alignas(cache_line) BackoffLock tail_lock_;
     SegmentedQueue<Result> queue_;
 };
 

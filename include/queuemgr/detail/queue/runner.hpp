@@ -1,8 +1,8 @@
 #pragma once
 
 #include <queuemgr/context.hpp>
-#include <queuemgr/detail/held.hpp>
 #include <queuemgr/detail/queue/steps.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/exec/concept.hpp>
 
 #include <exception>
@@ -87,7 +87,7 @@ private:
     }
 
     [[nodiscard, gnu::always_inline]] Fate process(Entry& entry, Worker& worker, Local& local) noexcept {
-        using Process = Processor<typename Setup::Exec>;
+        using Process = BoundExec<typename Setup::Exec>;
         constexpr bool may_consume = !Setup::retries && !Consumption::impossible<Item>;
         Context<Item> context = this->context_for(worker);
         Item& item = entry.item();

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/exceptions.hpp>
-#include <queuemgr/detail/function.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <cstddef>
 #include <exception>

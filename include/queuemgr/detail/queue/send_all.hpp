@@ -1,7 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/queue/intake.hpp>
-#include <queuemgr/detail/range_items.hpp>
+#include <queuemgr/detail/util/range_items.hpp>
 #include <queuemgr/options.hpp>
 
 #include <concepts>

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <queuemgr/detail/pool/engine.hpp>
+#include <queuemgr/detail/sync/backoff_lock.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
-#include <queuemgr/detail/sync/turn_lock.hpp>
 
 #include <algorithm>
 #include <bit>
@@ -41,7 +41,7 @@ public:
                 result.reset();
             }
             more = advance(result);
-            engine_.nudge(engine_.senders);
+            engine_.notify(engine_.senders);
         } while (more);
     }
 
@@ -65,8 +65,8 @@ public:
         if (worker.sequence.get() < next_.get()) {
             worker.sequence.set(0); // Nobody waits for a place that has passed.
         } else {
-            const auto guard =
-                in_turns(lock_); // That of `may_go_on`, or a waiter could go unseen by the nudge below.
+            const auto guard = lock_guard_with_backoff(
+                lock_); // That of `may_go_on`, or a waiter could go unseen by the notify below.
             worker.sequence.set(0);
         }
         const auto may_go_on = [this] {
@@ -76,7 +76,7 @@ public:
                 return seat.sequence.get() == next;
             });
         };
-        engine_.nudge(engine_.waiters);
+        engine_.notify(engine_.waiters);
         if (held_count_.get() >= window) [[unlikely]] {
             engine_.block(engine_.waiters, never, may_go_on);
         }
@@ -96,7 +96,7 @@ private:
         const std::uint64_t next = next_.get();
         if (sequence - next >= held_.size()) {
             std::vector<Slot> larger;
-            engine_.reporter().insist("no memory to keep results in order", [&] {
+            engine_.reporter().retry_forever("no memory to keep results in order", [&] {
                 larger.resize(
                     std::bit_ceil(std::max<std::size_t>(static_cast<std::size_t>(sequence - next + 1), 64)));
             });
@@ -111,7 +111,7 @@ private:
 
     /// Moves on one place. Returns whether that has arrived, and if so moves it to `result`.
     [[nodiscard]] bool advance(std::optional<Result>& result) noexcept {
-        const auto guard = in_turns(lock_);
+        const auto guard = lock_guard_with_backoff(lock_);
         next_.add();
         if (held_count_.get() == 0) {
             if (held_.size() > 2 * window) {
@@ -129,7 +129,7 @@ private:
     }
 
     Engine& engine_;
-    alignas(cache_line) TurnLock lock_;
+    alignas(cache_line) BackoffLock lock_;
     // Written under `lock_`.
     Counter next_;
     Counter held_count_;

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <queuemgr/context.hpp>
-#include <queuemgr/detail/held.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/inbox.hpp>
 #include <queuemgr/detail/queue/observers.hpp>
 #include <queuemgr/detail/queue/outlet.hpp>
 #include <queuemgr/detail/queue/sweeper.hpp>
 #include <queuemgr/detail/queue/worker_state.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/exec/concept.hpp>
 
 #include <algorithm>
@@ -31,13 +31,13 @@ public:
     using ExecState = WorkerStateSlot<typename Setup::Exec>;
 
     Steps(Setup& setup, Engine& engine, Inbox<Setup>& inbox, Outlet<Setup>& outlet, Sweeper<Setup>& sweeper,
-          Entrance<Item>& entrance)
+          SendTarget<Item>& send_target)
         : setup_(setup),
           engine_(engine),
           inbox_(inbox),
           outlet_(outlet),
           sweeper_(sweeper),
-          entrance_(entrance) {}
+          send_target_(send_target) {}
 
     [[nodiscard]] std::stop_source& stop_source() noexcept { return stop_; }
 
@@ -112,7 +112,7 @@ protected:
     }
 
     [[nodiscard]] Context<Item> context_for(Worker& worker) noexcept {
-        return {entrance_, worker, worker.index, worker.notes, stop_};
+        return {send_target_, worker, worker.index, worker.notes, stop_};
     }
 
     static void renew_if_asked([[maybe_unused]] ExecState& state, [[maybe_unused]] Worker& worker) noexcept {
@@ -160,7 +160,7 @@ private:
     }
 
     Sweeper<Setup>& sweeper_;
-    Entrance<Item>& entrance_;
+    SendTarget<Item>& send_target_;
     std::stop_source stop_;
 };
 

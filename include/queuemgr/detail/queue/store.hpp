@@ -1,10 +1,10 @@
 #pragma once
 
 #include <queuemgr/container/concept.hpp>
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/pool/reporter.hpp>
-#include <queuemgr/detail/queue/gathering.hpp>
+#include <queuemgr/detail/queue/batcher.hpp>
 #include <queuemgr/detail/queue/selection.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <cstddef>
 #include <exception>
@@ -43,10 +43,10 @@ public:
     Store(const Setup& setup, Reporter& reporter)
         : container_(make_container<Entry>(setup.container)),
           reporter_(reporter),
-          gathering_(gathering_for(setup)) {}
+          batcher_(batcher_for(setup)) {}
 
     [[nodiscard]] Container& container() noexcept { return container_; }
-    [[nodiscard]] auto& gathering() noexcept { return gathering_; }
+    [[nodiscard]] auto& batcher() noexcept { return batcher_; }
 
     /// Keeps out the workers that do not take the inbox's lock.
     void lock() noexcept {
@@ -68,11 +68,11 @@ public:
             }
         }
         if constexpr (Setup::batched) {
-            Gathering::Group* group = &gathering_.arrive();
+            Batcher::Group* group = &batcher_.arrive();
             if constexpr (Setup::stamps_arrivals) {
                 entry.body.observer_stamps.arrival = group;
             }
-            const AtExit unless_pushed([&] { group != nullptr ? gathering_.depart(*group) : void(); });
+            const AtExit unless_pushed([&] { group != nullptr ? batcher_.depart(*group) : void(); });
             container_.push(std::move(entry));
             group = nullptr;
         } else {
@@ -194,13 +194,13 @@ public:
     }
 
 private:
-    using Batches = std::conditional_t<Setup::batched, Gathering, NoGathering>;
+    using Batches = std::conditional_t<Setup::batched, Batcher, NoBatcher>;
 
     static constexpr const char* failed = "the container failed";
 
-    [[nodiscard]] static Batches gathering_for([[maybe_unused]] const Setup& setup) {
+    [[nodiscard]] static Batches batcher_for([[maybe_unused]] const Setup& setup) {
         if constexpr (Setup::batched) {
-            return Gathering(setup.exec.batch_limits());
+            return Batcher(setup.exec.batch_limits());
         } else {
             return {};
         }
@@ -213,17 +213,17 @@ private:
             --size_;
         }
         if constexpr (Setup::stamps_arrivals) {
-            gathering_.depart(*entry.body.observer_stamps.arrival);
+            batcher_.depart(*entry.body.observer_stamps.arrival);
         } else if constexpr (Setup::batched) {
             // Taking any other for the newest can make a batch early, but never late.
-            gathering_.depart(was_next ? gathering_.oldest() : gathering_.newest());
+            batcher_.depart(was_next ? batcher_.oldest() : batcher_.newest());
         }
     }
 
     /// Returns whether the call succeeded in the end.
     template <class Action>
     [[nodiscard, gnu::always_inline]] bool call(Action action) noexcept {
-        if (std::exception_ptr error = reporter_.persist(failed, action)) [[unlikely]] {
+        if (std::exception_ptr error = reporter_.retry_a_few_times(failed, action)) [[unlikely]] {
             failure_ = std::move(error);
             return false;
         }
@@ -253,7 +253,7 @@ private:
     std::size_t size_ = 0; ///< Unused if `concurrent`.
     std::exception_ptr failure_;
     bool broken_ = false;
-    Batches gathering_;
+    Batches batcher_;
     std::vector<Entry>
         poured_; ///< Entries out of a container without `extract_if`. They stay here after a failure.
 };

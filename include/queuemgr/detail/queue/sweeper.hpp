@@ -1,6 +1,5 @@
 #pragma once
 
-#include <queuemgr/detail/function.hpp>
 #include <queuemgr/detail/pool/engine.hpp>
 #include <queuemgr/detail/queue/backlog.hpp>
 #include <queuemgr/detail/queue/hand_backs.hpp>
@@ -8,8 +7,9 @@
 #include <queuemgr/detail/queue/ledger.hpp>
 #include <queuemgr/detail/queue/outlet.hpp>
 #include <queuemgr/detail/queue/selection.hpp>
-#include <queuemgr/detail/stop_watcher.hpp>
+#include <queuemgr/detail/sync/stop_watcher.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/function.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -59,7 +59,7 @@ public:
         inbox_.remind_at(inbox_.delays().next_due());
         inbox_.unlock_and_announce(0);
         if (lost > 0) {
-            engine_.nudge_all();
+            engine_.notify_all();
         }
         outlet_.tell_ran_dry();
         return enlisted;
@@ -96,7 +96,8 @@ public:
 
     /// Settles an entry that no worker has taken. Call it unlocked.
     void hand_back(Entry&& entry, Outcome outcome, std::exception_ptr error) noexcept {
-        finish(std::move(entry), outcome == Outcome::dropped ? Visit::Purpose::drop : Visit::Purpose::work,
+        finish(std::move(entry),
+               outcome == Outcome::dropped ? ThreadContext::Purpose::drop : ThreadContext::Purpose::work,
                [&](Entry& last) { outlet_.hand_back(last, outcome, std::move(error), no_worker); });
     }
 
@@ -106,23 +107,23 @@ private:
         backlog_.sweep_by(at_once);
         inbox_.unlock_and_announce(0);
         if constexpr (Setup::retries) {
-            engine_.nudge_all(); // A worker may be sitting out the item's pause.
+            engine_.notify_all(); // A worker may be sitting out the item's pause.
         }
     }
 
     template <class Settle>
-    void finish(Entry&& entry, Visit::Purpose purpose, Settle settle) noexcept {
+    void finish(Entry&& entry, ThreadContext::Purpose purpose, Settle settle) noexcept {
         {
-            const Visit inside = engine_.visit(purpose);
+            const ThreadContext inside = engine_.visit(purpose);
             Entry last = std::move(entry);
             settle(last);
             inbox_.release(last.stamp());
         }
         ledger_.count_finished(1);
         outlet_.tell_ran_dry();
-        engine_.nudge(engine_.senders);
-        engine_.nudge(engine_.receivers);
-        engine_.nudge(engine_.waiters);
+        engine_.notify(engine_.senders);
+        engine_.notify(engine_.receivers);
+        engine_.notify(engine_.waiters);
     }
 
     /// `items` has room for those of `entries`.
@@ -131,11 +132,11 @@ private:
             if (std::exception_ptr error = attempt([&] { items.push_back(std::move(entry.item())); })) {
                 hand_back(std::move(entry), Outcome::failed, std::move(error));
             } else {
-                finish(std::move(entry), Visit::Purpose::work,
+                finish(std::move(entry), ThreadContext::Purpose::work,
                        [this](Entry& last) { outlet_.withdraw(last); });
             }
         }
-        engine_.nudge_all();
+        engine_.notify_all();
         return items;
     }
 

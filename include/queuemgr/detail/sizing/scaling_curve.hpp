@@ -72,7 +72,7 @@ public:
     /// The size to measure next. That of the latest reading means that the search is over.
     [[nodiscard]] std::size_t next_size(const SizeLimits& limits) const noexcept {
         if (shares_cpus(limits)) {
-            return give_way(limits);
+            return hand_off(limits);
         }
         const std::span<const Reading> all = readings();
         const auto suffices = [&](const Reading& reading) {
@@ -183,7 +183,7 @@ private:
 
     /// Shrinks to a third of the CPUs. So the larger of two busy pools gives way, then the other, until both
     /// are small.
-    [[nodiscard]] std::size_t give_way(const SizeLimits& limits) const noexcept {
+    [[nodiscard]] std::size_t hand_off(const SizeLimits& limits) const noexcept {
         const double step = 2 * latest_.pool_share / (latest_.process_share - latest_.pool_share);
         return step > 1.4 ? at_least_cpus(threads_of(latest_) / std::min(step, 2 * longest_step), limits)
                           : latest_.threads;

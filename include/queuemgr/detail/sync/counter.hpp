@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -26,7 +26,7 @@ public:
     }
 
 private:
-    seam::Atomic<std::uint64_t> value_{0};
+    sync::Atomic<std::uint64_t> value_{0};
 };
 
 /// A flag that orders nothing: a lock does that, or a stale value does no harm.
@@ -44,7 +44,7 @@ public:
     }
 
 private:
-    seam::Atomic<bool> value_{false};
+    sync::Atomic<bool> value_{false};
 };
 
 } // namespace queuemgr::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/intrusive_list.hpp>
 #include <queuemgr/detail/sync/counter.hpp>
+#include <queuemgr/detail/util/intrusive_list.hpp>
 
 #include <cstddef>
 

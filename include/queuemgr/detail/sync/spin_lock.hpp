@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
 #include <atomic>
@@ -13,7 +13,7 @@ namespace queuemgr::detail {
 /// tenfold between processors.
 inline void relax_for(Nanoseconds time) noexcept {
     for (const TimePoint end = now() + time; now() < end;) {
-        seam::relax();
+        sync::relax();
     }
 }
 
@@ -26,7 +26,7 @@ template <class Succeeds>
             return true;
         }
         for (unsigned step = 0; step <= round / 4; ++step) {
-            seam::relax();
+            sync::relax();
         }
     }
     return false;
@@ -57,11 +57,11 @@ private:
         // The holder has probably been preempted, perhaps by this thread.
         for (unsigned round = 0; !try_lock(); round += round < yields ? 1 : 0) {
             // Sleeping lets the holder run even if its priority is lower.
-            round < yields ? seam::yield() : seam::sleep_for(std::chrono::microseconds(50));
+            round < yields ? sync::yield() : sync::sleep_for(std::chrono::microseconds(50));
         }
     }
 
-    seam::Atomic<bool> locked_{false};
+    sync::Atomic<bool> locked_{false};
 };
 
 using SpinGuard = std::lock_guard<SpinLock>;

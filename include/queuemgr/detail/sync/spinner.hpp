@@ -1,8 +1,8 @@
 #pragma once
 
-#include <queuemgr/detail/sync/habit.hpp>
-#include <queuemgr/detail/sync/seam.hpp>
-#include <queuemgr/detail/sync/tenant.hpp>
+#include <queuemgr/detail/sync/adaptive_backoff.hpp>
+#include <queuemgr/detail/sync/bias_owner.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
 #include <atomic>
@@ -24,7 +24,7 @@ public:
         if (entered_.exchange(true, std::memory_order_acquire)) {
             return false;
         }
-        if (!habit_.due()) {
+        if (!backoff_.due()) {
             leave();
             return false;
         }
@@ -40,7 +40,7 @@ public:
             const bool found = poll_busily(available);
             busy_polls_.learn(found);
             if (found) {
-                habit_.learn(true);
+                backoff_.learn(true);
                 return true;
             }
         }
@@ -52,8 +52,8 @@ public:
             const TimePoint after = now();
             if (found > 0 || after - start >= patience) {
                 // Being kept off the CPU by a producer of many items is no miss.
-                habit_.learn(after - start < patience ||
-                             static_cast<std::size_t>((after - start) / dense_gap) < found);
+                backoff_.learn(after - start < patience ||
+                               static_cast<std::size_t>((after - start) / dense_gap) < found);
                 note_handover(after - before > longest_idle_yield, found);
                 return found > 0;
             }
@@ -93,7 +93,7 @@ private:
             if (static_cast<bool>(available())) {
                 return true;
             }
-            seam::relax();
+            sync::relax();
         }
         return false;
     }
@@ -106,14 +106,15 @@ private:
             256; // Then the handovers cost little, and a sleeper would be woken too soon.
         handovers_ = shared_cpu ? handovers_ + 1 : 0;
         if (shared_cpu && found < many && handovers_ % between_sleeps == 0) {
-            habit_.skip_once();
+            backoff_.skip_once();
         }
     }
 
-    seam::Atomic<bool> entered_{false}; ///< Guards the fields below, as a lock would.
+    sync::Atomic<bool> entered_{false}; ///< Guards the fields below, as a lock would.
     unsigned handovers_ = 0;            ///< Polls in a row that let another thread run.
-    Habit busy_polls_; ///< After a handover they only delay that thread, unless it is not the one awaited.
-    Habit habit_;
+    AdaptiveBackoff
+        busy_polls_; ///< After a handover they only delay that thread, unless it is not the one awaited.
+    AdaptiveBackoff backoff_;
 };
 
 } // namespace queuemgr::detail

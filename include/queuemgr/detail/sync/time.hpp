@@ -1,19 +1,19 @@
 #pragma once
 
-#include <queuemgr/detail/sync/seam.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <chrono>
 
 namespace queuemgr::detail {
 
 using Nanoseconds = std::chrono::nanoseconds;
-using TimePoint = seam::Clock::time_point;
+using TimePoint = sync::Clock::time_point;
 
 inline constexpr TimePoint never = TimePoint::max();
 /// A deadline that has passed whatever the clock says.
 inline constexpr TimePoint at_once = TimePoint::min();
 
-[[nodiscard]] inline TimePoint now() noexcept { return seam::Clock::now(); }
+[[nodiscard]] inline TimePoint now() noexcept { return sync::Clock::now(); }
 
 /// `start + time`, or `never` if that is out of range. `time` is not negative.
 [[nodiscard]] constexpr TimePoint later(TimePoint start, Nanoseconds time) noexcept {
