@@ -9,6 +9,7 @@ subdir('soak')
 subdir('platform')
 subdir('sizing')
 subdir('executor')
+subdir('shared')
 subdir('explore')
 subdir('faults') # After explore, whose scheduler it uses.
 subdir('process')

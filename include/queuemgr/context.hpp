@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/queue/send_calls.hpp>
+#include <queuemgr/detail/policy/send_calls.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/consumption.hpp>
 #include <queuemgr/options.hpp>
@@ -14,18 +14,18 @@ namespace queuemgr {
 
 namespace detail {
 
-struct Worker;
+struct WorkerSlot;
 struct ContextAccess;
 
 /// The way into a queue, for a context, which cannot know the queue's whole type.
 template <class T>
-struct SendTarget { // NOLINT(*-special-member-functions, *-virtual-class-destructor): never owned as such
+struct SendTarget {
     /// Moves from `item` only if it is accepted. `options` may be null.
-    [[nodiscard]] virtual SendStatus enter(T& item, const SendOptions* options, TimePoint deadline,
-                                           Worker& sender) = 0;
+    using Send = SendStatus (*)(void* queue, WorkerSlot& sender, T& item, TimePoint deadline,
+                                const SendOptions* options);
 
-protected:
-    ~SendTarget() = default;
+    void* queue;
+    Send send; ///< Null if the queue's function takes no context.
 };
 
 } // namespace detail
@@ -36,8 +36,8 @@ template <class T>
 class Context : public detail::SendCalls<Context<T>, T> {
 public:
     /// Made by the queue.
-    Context(detail::SendTarget<T>& queue, detail::Worker& worker, std::size_t index, detail::CallNotes& notes,
-            const std::stop_source& stop) noexcept
+    Context(const detail::SendTarget<T>& queue, detail::WorkerSlot& worker, std::size_t index,
+            detail::CallNotes& notes, const std::stop_source& stop) noexcept
         : queue_(&queue), worker_(&worker), index_(index), notes_(&notes), stop_(&stop) {}
 
     /// Stop is requested by `Shutdown::discard` and `Shutdown::detach`.
@@ -56,13 +56,16 @@ private:
     friend detail::SendCalls<Context, T>;
     friend detail::ContextAccess;
 
-    [[nodiscard]] SendStatus offer_item(T& item, const SendOptions* options,
-                                        detail::TimePoint deadline) const {
-        return queue_->enter(item, options, deadline, *worker_);
+    [[nodiscard]] SendStatus offer_item(T& item, detail::TimePoint deadline) const {
+        return queue_->send(queue_->queue, *worker_, item, deadline, nullptr);
+    }
+    [[nodiscard]] SendStatus offer_item(T& item, detail::TimePoint deadline,
+                                        const SendOptions& options) const {
+        return queue_->send(queue_->queue, *worker_, item, deadline, &options);
     }
 
-    detail::SendTarget<T>* queue_;
-    detail::Worker* worker_;
+    const detail::SendTarget<T>* queue_;
+    detail::WorkerSlot* worker_;
     std::size_t index_;
     detail::CallNotes* notes_;
     const std::stop_source* stop_;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/outcome.hpp>
 
 #include <cstddef>
 #include <exception>
 #include <stdexcept>
-#include <string>
 
 namespace queuemgr {
 
@@ -26,8 +28,8 @@ private:
 class Deadlock : public std::logic_error {
 public:
     explicit Deadlock(const char* call)
-        : std::logic_error(std::string("queuemgr: ") + call +
-                           " would deadlock: a worker or callback cannot wait for its own queue") {}
+        : std::logic_error(detail::message_of(
+              {call, " would deadlock: a worker or callback cannot wait for its own queue"})) {}
 };
 
 /// The error of an item that expired, or was cancelled or dropped.
@@ -51,3 +53,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Closures, futures, fork and join, parallel loops and coroutines, on the engine of the typed queues.
+// Closures, futures, fork and join, parallel loops and coroutines, on the scheduler of the typed queues.
 
 #include <queuemgr/executor/await_future.hpp>
 #include <queuemgr/executor/executor_class.hpp>

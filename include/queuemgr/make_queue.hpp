@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/queue/erased_exec.hpp>
+#include <queuemgr/detail/policy/erased_exec.hpp>
 #include <queuemgr/exec/batch.hpp>
 #include <queuemgr/exec/call.hpp>
 #include <queuemgr/exec/function.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/report.hpp>
 #include <queuemgr/units.hpp>
 
 #include <chrono>
@@ -30,7 +31,7 @@ enum class SendStatus : std::uint8_t { accepted, full, closed };
 
 // Each field below has an initialiser, so that GCC's -Wextra accepts designated initialisers that omit it.
 
-/// The settings of a queue. A `ThreadPool` takes the first four.
+/// The settings of a queue. A `ThreadPool` and a `Scheduler` take the first four, and `on_report`.
 struct Options {
     /// Shown in thread names and error reports.
     std::string name{};
@@ -50,6 +51,9 @@ struct Options {
     bool ordered = false;
     /// Called once per result, after it has become receivable, on the thread that settled it.
     std::function<void()> on_ready{};
+    /// Takes the reports that would go to stderr. It runs unlocked, on any thread, perhaps on several at
+    /// once.
+    std::function<void(const Report&)> on_report{};
 };
 
 /// The argument of `resize`. A limit that is not named keeps its value.

@@ -3,20 +3,23 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/detail/pipeline/chain.hpp>
-#include <queuemgr/detail/pipeline/pipeline_mapping.hpp>
 #include <queuemgr/detail/pipeline/pipeline_state.hpp>
-#include <queuemgr/detail/pool/owner.hpp>
+#include <queuemgr/detail/policy/send_calls.hpp>
+#include <queuemgr/detail/queue/mapping.hpp>
 #include <queuemgr/detail/queue/receive_calls.hpp>
-#include <queuemgr/detail/queue/send_calls.hpp>
+#include <queuemgr/detail/scheduler/owner.hpp>
+#include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/range_items.hpp>
+#include <queuemgr/options.hpp>
+#include <queuemgr/result.hpp>
 #include <queuemgr/stage.hpp>
 #include <queuemgr/stage_item.hpp>
+#include <queuemgr/units.hpp>
 
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
 #include <optional>
-#include <ranges>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -117,20 +120,22 @@ private:
     template <class Range>
     [[nodiscard]] auto start_mapping(Range&& input, Count window) {
         require_results();
-        return std::make_unique<detail::PipelineMapping<In, Out, Range>>(*state_, std::forward<Range>(input),
-                                                                         window);
+        return std::make_unique<detail::Mapping<State, Range>>(*state_, std::forward<Range>(input), window);
     }
 
     template <class Range>
     std::size_t send_range(Range& range, const SendOptions* options) {
-        const auto send_one = [&](In& item) { return offer_item(item, options, detail::never); };
+        const auto send_one = [&](In& item) { return state_->send(item, options, detail::never); };
         return detail::send_each<In, Range>(
             range, send_one, [](auto& /*position*/, std::size_t /*sent*/) { return std::size_t{0}; });
     }
 
-    [[nodiscard]] SendStatus offer_item(In& item, const SendOptions* options,
-                                        detail::TimePoint deadline) const {
-        return state_->send(item, options, deadline);
+    [[nodiscard]] SendStatus offer_item(In& item, detail::TimePoint deadline) const {
+        return state_->send(item, nullptr, deadline);
+    }
+    [[nodiscard]] SendStatus offer_item(In& item, detail::TimePoint deadline,
+                                        const SendOptions& options) const {
+        return state_->send(item, &options, deadline);
     }
 
     detail::Owner<State> state_;

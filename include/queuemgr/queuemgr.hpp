@@ -24,6 +24,7 @@
 #include <queuemgr/exec/round_trip.hpp>
 #include <queuemgr/make_queue.hpp>
 #include <queuemgr/queue_mgr.hpp>
+#include <queuemgr/scheduler.hpp>
 #include <queuemgr/thread/jthreads.hpp>
 #include <queuemgr/thread/native_threads.hpp>
 #include <queuemgr/thread_pool.hpp>

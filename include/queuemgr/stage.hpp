@@ -1,8 +1,10 @@
 #pragma once
 
-#include <queuemgr/detail/queue/arguments.hpp>
+#include <queuemgr/detail/policy/arguments.hpp>
 #include <queuemgr/options.hpp>
+#include <queuemgr/report.hpp>
 #include <queuemgr/stats.hpp>
+#include <queuemgr/units.hpp>
 
 #include <cstddef>
 #include <functional>
@@ -29,6 +31,8 @@ struct PipelineOptions {
     Count max_ready{};
     /// Called once per result, after it has become receivable.
     std::function<void()> on_ready{};
+    /// As `Options::on_report`, for the pipeline and for each stage that has none of its own.
+    std::function<void(const Report&)> on_report{};
 };
 
 /// The figures of one stage. Only the last one has results that are `ready`.

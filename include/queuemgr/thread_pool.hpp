@@ -3,17 +3,20 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/balance/on_demand.hpp>
-#include <queuemgr/detail/pool/owner.hpp>
-#include <queuemgr/detail/pool/plain_source.hpp>
-#include <queuemgr/detail/queue/arguments.hpp>
+#include <queuemgr/detail/policy/arguments.hpp>
+#include <queuemgr/detail/queue/plain_source.hpp>
+#include <queuemgr/detail/scheduler/owner.hpp>
+#include <queuemgr/detail/scheduler/placement.hpp>
+#include <queuemgr/detail/scheduler/setup.hpp>
+#include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/stats.hpp>
 #include <queuemgr/thread/jthreads.hpp>
+#include <queuemgr/units.hpp>
 
 #include <concepts>
-#include <cstddef>
 #include <memory>
-#include <stdexcept>
 #include <utility>
 
 namespace queuemgr {
@@ -53,12 +56,12 @@ class ThreadPool {
                   "queuemgr: a source needs `void give_back(Item)`");
 
 public:
-    /// Of `options` it takes `name`, `min_threads`, `max_threads` and `idle_timeout`. `policies` are policy
-    /// objects, in any order. Throws as `QueueMgr`'s constructor does.
+    /// Of `options` it takes `name`, `min_threads`, `max_threads`, `idle_timeout` and `on_report`. `policies`
+    /// are policy objects, in any order. Throws as `QueueMgr`'s constructor does.
     template <class... Policies>
     explicit ThreadPool(Source source, const Options& options, Policies&&... policies)
         : state_(make(std::forward<Source>(source), options, std::forward<Policies>(policies)...)) {
-        state_->signal(state_->engine().stats().threads);
+        state_->signal(state_->stats().threads);
     }
 
     /// The same with default options.
@@ -83,14 +86,16 @@ public:
 
     /// Waits until no worker has or looks for an item. It then rethrows the first exception that the source
     /// has thrown since the last call. Throws `Deadlock` on the pool's own worker.
-    void wait() { state_->wait(detail::never); }
+    void wait() { state_->wait_until_finished(detail::never); }
 
     /// The same, but returns false if that takes longer than `time`.
-    [[nodiscard]] bool wait_for(Duration time) { return state_->wait(detail::deadline_in(time.get())); }
+    [[nodiscard]] bool wait_for(Duration time) {
+        return state_->wait_until_finished(detail::deadline_in(time.get()));
+    }
 
     /// As `QueueMgr::resize`, for the limits on threads.
     void resize(const Limits& limits) {
-        refuse_queue_options(limits.capacity != 0U || limits.max_outstanding != 0U);
+        detail::refuse_queue_options("ThreadPool", limits);
         state_->resize(limits);
     }
 
@@ -106,29 +111,20 @@ private:
     using CheckedThreads = typename detail::CheckedThreads<Threads>::Type;
     using CheckedBalancer = typename detail::CheckedBalancer<Balancer>::Type;
 
-    static void refuse_queue_options(bool given) {
-        if (given) {
-            detail::raise(
-                std::invalid_argument("queuemgr: a ThreadPool has no queue, so capacity, max_outstanding, "
-                                      "overflow, ordered and on_ready do not apply"));
-        }
-    }
-
     template <class... Policies>
     [[nodiscard]] static std::shared_ptr<State> make(Source source, const Options& options,
                                                      Policies&&... policies) {
         static_assert(
             (detail::OneOf<Policies, Threads, Balancer> && ...),
             "queuemgr: after the options, each argument must be a policy that the pool's type names");
-        refuse_queue_options(options.capacity != 0U || options.max_outstanding != 0U ||
-                             options.overflow != Overflow::block || options.ordered || options.on_ready);
-        const std::shared_ptr<detail::PoolSetup> pool =
-            std::make_shared<detail::PoolPolicies<CheckedThreads, CheckedBalancer>>(
-                options.name, std::forward<Policies>(policies)...);
-        const detail::ThreadLimits limits = detail::ThreadLimits::of(options, *pool);
-        std::shared_ptr<typename State::Holder> holder(new
-                                                       typename State::Holder{std::forward<Source>(source)});
-        return std::make_shared<State>(std::move(holder), pool, limits);
+        detail::refuse_queue_options("ThreadPool", options);
+        const auto setup = std::make_shared<typename State::Setup>(options, std::forward<Source>(source));
+        std::shared_ptr<State> state;
+        detail::call_unseen([&] {
+            state = std::make_shared<State>(detail::Placer<CheckedThreads, CheckedBalancer, false>::place(
+                setup, options, std::forward<Policies>(policies)...));
+        });
+        return state;
     }
 
     detail::Owner<State> state_;

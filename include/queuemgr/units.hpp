@@ -10,9 +10,7 @@
 #include <cstdint>
 #include <limits>
 #include <stdexcept>
-#include <string>
 #include <string_view>
-#include <type_traits>
 
 namespace queuemgr {
 
@@ -42,11 +40,10 @@ public:
 
     /// The count, or `fallback` if none was given. Throws `std::invalid_argument`, naming `field`, if
     /// negative.
-    [[nodiscard]] std::size_t checked(std::string_view field, std::size_t fallback) const {
+    [[nodiscard, gnu::noinline]] std::size_t checked(std::string_view field, std::size_t fallback) const {
         if (negative_) {
-            detail::raise(std::invalid_argument("queuemgr: " + std::string(field) + " is " +
-                                                std::to_string(static_cast<std::int64_t>(bits_)) +
-                                                ", but must not be negative"));
+            detail::refuse_argument(
+                {field, " is -", detail::Decimal(0 - bits_), ", but must not be negative"});
         }
         return given_ ? static_cast<std::size_t>(*this) : fallback;
     }

@@ -15,17 +15,17 @@ using Segmented = qm::Fifo::Container<TrackedEntry>;
 /// A segmented queue beside a deque, which holds what the first should.
 class Twins {
 public:
-    void push(bool with_terms) {
+    void push(bool with_options) {
         const int id = next_id_++;
-        TrackedEntry entry{{qm::detail::Held<Tracked>(Tracked(census_, id)), {}, {}}, {}};
-        if (with_terms) {
-            entry.terms.set_sequence(static_cast<std::uint64_t>(id) + 1);
+        TrackedEntry entry(std::in_place, Tracked(census_, id));
+        if (with_options) {
+            entry.options().set_deadline(deadline_of(id));
         }
         queue_.push(std::move(entry));
-        expected_.emplace_back(id, with_terms);
+        expected_.emplace_back(id, with_options);
     }
 
-    /// Returns whether each entry was the expected one, with its own terms.
+    /// Returns whether each entry was the expected one, with its own options.
     [[nodiscard]] bool pop(std::size_t count) {
         bool right = true;
         for (; count > 0 && !expected_.empty(); --count) {
@@ -50,10 +50,14 @@ public:
 private:
     using Mark = std::pair<int, bool>;
 
+    static qm::detail::TimePoint deadline_of(int id) {
+        return qm::detail::TimePoint(std::chrono::seconds(id));
+    }
+
     static Mark mark_of(const TrackedEntry& entry) {
         const int id = entry.item().id();
-        const bool foreign = entry.terms && entry.terms.sequence() != static_cast<std::uint64_t>(id) + 1;
-        return {foreign ? -1 : id, static_cast<bool>(entry.terms)};
+        const bool foreign = entry.options() && entry.options().deadline() != deadline_of(id);
+        return {foreign ? -1 : id, static_cast<bool>(entry.options())};
     }
 
     [[nodiscard]] bool agree() {

@@ -9,7 +9,7 @@
 #include "explore.hpp"
 #include "scheduler/search.hpp"
 
-#include <queuemgr/detail/sync/bias_switch.hpp>
+#include <queuemgr/detail/sync/biased_lock.hpp>
 #include <support/catch.hpp>
 #if __has_include(<catch2/interfaces/catch_interfaces_capture.hpp>)
 #include <catch2/interfaces/catch_interfaces_capture.hpp>

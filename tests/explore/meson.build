@@ -40,6 +40,7 @@ scenarios = [
   'pool_test.cpp',
   'executor_test.cpp',
   'scheduler_test.cpp',
+  'shared_test.cpp',
   'shutdown_test.cpp',
   'sizing_test.cpp',
   'stages_test.cpp',

@@ -178,6 +178,16 @@ TEST_CASE("faults in each of the user's policies", "[faults]") {
     });
 }
 
+TEST_CASE("faults on a shared scheduler, and in on_report", "[faults]") {
+    tour([](Audit& audit) {
+        const qm::Scheduler workers({.max_threads = 1}, FlakyThreads());
+        return qm::Queue<Item, void, qm::Shared>(
+            flaky_work(audit),
+            {.max_threads = 1, .on_report = [](const qm::Report& /*report*/) { may_fail(); }},
+            qm::Shared{workers}, flaky_handler(audit));
+    });
+}
+
 TEST_CASE("faults in a priority", "[faults]") {
     tour([](Audit& audit) {
         return qm::make_queue<Item>(flaky_work(audit),

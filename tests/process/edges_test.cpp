@@ -86,12 +86,13 @@ TEST_CASE("A map that was begun before a fork is refused in the child, and ends 
     const Gate::Guard guard(gate);
     auto position = results->begin();
     CHECK(position->value() == 0);
-    CHECK(holds_in_child([&] {
+    const bool refused_in_child = holds_in_child([&] {
         ++position;
         const bool refused = throws<std::logic_error>([&] { static_cast<void>(*position); });
         results.reset();
         return refused;
-    }));
+    });
+    CHECK(refused_in_child);
 }
 
 TEST_CASE("A worker that a sender of low priority has started serves no other sender at that priority") {

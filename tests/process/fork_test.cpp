@@ -67,6 +67,32 @@ TEST_CASE("After a fork every live watch is told, in the child only") {
     CHECK(calls[0] + calls[1] + calls[2] == 0);
 }
 
+TEST_CASE("In a child, shared queues are empty and share fresh workers") {
+    using SharedNumbers = qm::Queue<int, int, qm::Shared>;
+    std::optional<qm::Scheduler> own(std::in_place, qm::Options{.max_threads = 1});
+    const bool uses_own = GENERATE(false, true);
+    const auto policy = [&] { return uses_own ? qm::Shared{own} : qm::Shared{}; };
+    std::atomic<bool> stop = false;
+    std::optional<SharedNumbers> idle(std::in_place, twice, policy());
+    qm::Queue<int, void, qm::Shared> busy(
+        [&](int item, qm::Context<int>& context) { stop ? void() : context.send(item); }, policy());
+    busy.send(0, {.start_within = std::chrono::hours(1)});
+    for (int round = 0; round < 10; ++round) {
+        idle->send(round);
+        CHECK(holds_in_child([&] {
+            const bool empty = busy.stats().pending == 0 && !idle->try_receive();
+            SharedNumbers made(twice, policy());
+            made.send(1);
+            idle->send(2);
+            const bool works = made.receive()->value() == 2 && idle->receive()->value() == 4;
+            idle.reset();
+            own.reset();
+            return empty && works;
+        }));
+    }
+    stop = true;
+}
+
 TEST_CASE("A child's queue works though the parent's workers were idle") {
     const int min_threads = GENERATE(0, 2);
     std::optional<Numbers> queue(std::in_place, twice,

@@ -22,6 +22,7 @@ property_sources = [
   'task_tree_test.cpp',
   'task_waits_test.cpp',
   'executor_limits_test.cpp',
+  'shared_queues_test.cpp',
 ]
 
 # Unoptimised, the names of the sections overflow MinGW's string table.

@@ -46,9 +46,10 @@ void print_stage(std::ostream& stream, const StagePlan& stage) {
     constexpr std::array calls{"by reference", "by value", "PerWorker", "Batch", "flat"};
     constexpr std::array overflows{"block", "drop_oldest", "run_in_caller"};
     stream << "\n  " << containers.at(static_cast<std::size_t>(stage.type.container)) << ", "
-           << calls.at(static_cast<std::size_t>(stage.type.call)) << ", threads " << stage.min_threads << "-"
-           << stage.threads << (stage.threads_given ? "" : " by default") << ", idle "
-           << stage.idle_timeout.count() << " us, capacity " << stage.capacity << ", "
+           << calls.at(static_cast<std::size_t>(stage.type.call)) << (stage.type.shared ? ", shared" : "")
+           << ", threads " << stage.min_threads << "-" << stage.threads
+           << (stage.threads_given ? "" : " by default") << ", idle " << stage.idle_timeout.count()
+           << " us, capacity " << stage.capacity << ", "
            << overflows.at(static_cast<std::size_t>(stage.overflow));
     if (stage.keyed()) {
         stream << ", keys " << stage.keys;

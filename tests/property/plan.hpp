@@ -32,6 +32,7 @@ struct StageType {
     Container container;
     Call call;
     bool retries;
+    bool shared = false; ///< It runs on a `Scheduler`.
 };
 
 /// What is fixed at compile time.

@@ -75,10 +75,19 @@ std::unique_ptr<Subject> make_queue_subject(Workload& workload) {
             return wrap_queue(workload, std::move(function), container, policies...);
         }
     };
-    if constexpr (Type.retries) {
-        return with(retry_of(plan.stages[0]));
+    const auto with_retries = [&](auto... policies) {
+        if constexpr (Type.retries) {
+            return with(policies..., retry_of(plan.stages[0]));
+        } else {
+            return with(policies...);
+        }
+    };
+    if constexpr (Type.shared) {
+        // With a budget of one, each further worker is one that replaces a blocked one.
+        return with_retries(
+            qm::Shared{qm::Scheduler({.max_threads = 1, .idle_timeout = plan.stages[0].idle_timeout})});
     } else {
-        return with();
+        return with_retries();
     }
 }
 
@@ -101,6 +110,9 @@ const SubjectTypes& queue_types() {
         queue_type<StageType{Container::keyed, Call::by_reference, true}, Tracked>(),
         queue_type<StageType{Container::keyed, Call::batch, true}, void>(),
         queue_type<StageType{Container::work_stealing, Call::by_reference, false}, void>(),
+        queue_type<StageType{Container::fifo, Call::by_value, false, true}, Tracked>(),
+        queue_type<StageType{Container::keyed, Call::batch, true, true}, void>(),
+        queue_type<StageType{Container::work_stealing, Call::by_reference, false, true}, void>(),
     };
     return types;
 }

@@ -42,11 +42,15 @@ public:
     }
 
     void run() {
-        executor_.emplace(qm::Options{.max_threads = threads_,
-                                      .idle_timeout = std::chrono::microseconds(idle_timeout_),
-                                      .capacity = capacity_,
-                                      .overflow = overflow()},
-                          qm::OnError{[this](qm::Executor::Failure& /*failure*/) { --open_posts_; }});
+        const qm::Options options{.max_threads = threads_,
+                                  .idle_timeout = std::chrono::microseconds(idle_timeout_),
+                                  .capacity = capacity_,
+                                  .overflow = overflow()};
+        const qm::OnError on_error{[this](qm::Executor::Failure& /*failure*/) { --open_posts_; }};
+        shared_ ? executor_.emplace(
+                      options, on_error,
+                      qm::Shared{qm::Scheduler({.max_threads = 2, .idle_timeout = options.idle_timeout})})
+                : executor_.emplace(options, on_error);
         if (starts_paused_) {
             executor_->pause();
         }
@@ -326,6 +330,7 @@ private:
     bool has_locks_ = trial_.choose("waits under a lock", {false, true});
     std::string_view ending_ = trial_.choose<std::string_view>(
         "ending", {"poll", "poll", "poll", "close", "drain", "discard", "detach"});
+    bool shared_ = trial_.choose("on a shared scheduler", {false, true});
 
     std::stop_source stop_;
     std::deque<Node> nodes_;

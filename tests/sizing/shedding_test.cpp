@@ -69,7 +69,7 @@ using EntryFor = qm::Entry<int, qm::StampOf<Inner>>;
 template <class Inner>
 void fill(auto& container, const Numbers& numbers) {
     for (const int number : numbers) {
-        container.push(EntryFor<Inner>{{qm::detail::Held<int>(+number), {}, {}}, {}});
+        container.push(EntryFor<Inner>(std::in_place, +number));
     }
 }
 
@@ -82,7 +82,7 @@ Outcomes pop_backlog(const Numbers& numbers) {
     Outcomes outcomes;
     while (!container.empty()) {
         const auto entry = container.pop();
-        (entry.terms.dropped() ? outcomes.dropped : outcomes.done).push_back(entry.item());
+        (entry.options().dropped() ? outcomes.dropped : outcomes.done).push_back(entry.item());
     }
     CHECK(container.size() == 0);
     return outcomes;

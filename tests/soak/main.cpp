@@ -24,6 +24,7 @@ int main(int argc, char** argv) {
     try {
         check_idle_queues();
         check_biased_lock();
+        check_shared_queues(time.value_or(Seconds(100)) / 5);
         check_flood(time);
         check_linearity();
         check_million_delays();

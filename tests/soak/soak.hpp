@@ -24,3 +24,6 @@ void check_million_delays();
 void check_idle_queues();
 
 void check_biased_lock();
+
+/// A thousand busy queues on one scheduler, which come and go.
+void check_shared_queues(Seconds time);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <queuemgr/detail/platform/warnings_push.hpp>
+
 #include <queuemgr/balance/concept.hpp>
 #include <queuemgr/detail/platform/process_cpu_time.hpp>
 #include <queuemgr/detail/platform/usable_cpus.hpp>
@@ -69,3 +71,5 @@ private:
 };
 
 } // namespace queuemgr
+
+#include <queuemgr/detail/platform/warnings_pop.hpp>

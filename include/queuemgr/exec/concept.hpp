@@ -72,6 +72,9 @@ struct ArgumentFor<F, T, C, false> {
 template <class F, class T, class C, bool Keep = false>
 concept CanProcess = Takes<F, typename ArgumentFor<F, T, C, Keep>::Type, C>;
 
+template <class F, class T, class C, bool Keep>
+concept IgnoresContext = std::is_invocable_v<F&, typename ArgumentFor<F, T, C, Keep>::Type>;
+
 template <class F, class Argument, class T, class C>
 [[gnu::always_inline]] inline void note_call([[maybe_unused]] const T& item,
                                              [[maybe_unused]] const C& context) noexcept {

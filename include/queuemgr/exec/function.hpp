@@ -22,6 +22,10 @@ public:
         requires(!std::same_as<F, Function>)
     explicit Function(F function) : function_(adapt(std::move(function))) {}
 
+    /// Whether an `F` is called without the context. Then the queue compiles no sends for that.
+    template <class F>
+    static constexpr bool ignores_context = detail::IgnoresContext<F, In, Context<In>, Keep>;
+
     /// Calls the function.
     Out process(In& item, Context<In>& context) const { return function_(item, context); }
 

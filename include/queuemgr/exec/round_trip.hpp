@@ -32,6 +32,10 @@ public:
         requires(!std::same_as<F, RoundTrip>)
     explicit RoundTrip(F function) : function_(checked(std::move(function))) {}
 
+    /// See `Function`.
+    template <class F>
+    static constexpr bool ignores_context = Function<T, void, true>::template ignores_context<F>;
+
     /// Returning the very item spares it a move.
     T&& process(T& item, Context<T>& context) const {
         function_.process(item, context);

@@ -3,7 +3,10 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/detail/executor/continuation.hpp>
+#include <queuemgr/detail/executor/future_state.hpp>
 #include <queuemgr/detail/executor/resumption.hpp>
+#include <queuemgr/detail/executor/task.hpp>
+#include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/executor/future.hpp>
 
 #include <coroutine>
@@ -22,10 +25,10 @@ public:
     FutureAwaiter(FutureAwaiter&& other) noexcept : FutureAwaiter(std::move(other.future_)) {}
 
     /// In the child of a fork, `get` throws for a task that was left behind.
-    [[nodiscard]] bool await_ready() const { return future_.ready() || queue().engine().abandoned(); }
+    [[nodiscard]] bool await_ready() const { return future_.ready() || queue().abandoned(); }
 
     [[nodiscard]] bool await_suspend(std::coroutine_handle<> suspended) {
-        suspend(suspended);
+        suspend(suspended, queue());
         return FutureAccess::state(future_).follow(*this);
     }
 

@@ -2,20 +2,29 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
+#include <queuemgr/container/fifo.hpp>
+#include <queuemgr/detail/executor/arena.hpp>
 #include <queuemgr/detail/executor/future_state.hpp>
 #include <queuemgr/detail/executor/resumption.hpp>
 #include <queuemgr/detail/executor/submitter.hpp>
+#include <queuemgr/detail/executor/task.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
-#include <queuemgr/detail/pool/owner.hpp>
+#include <queuemgr/detail/executor/task_value.hpp>
+#include <queuemgr/detail/policy/arguments.hpp>
+#include <queuemgr/detail/scheduler/owner.hpp>
+#include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/executor/future.hpp>
 #include <queuemgr/make_queue.hpp>
 #include <queuemgr/options.hpp>
+#include <queuemgr/queue_mgr.hpp>
+#include <queuemgr/result.hpp>
 #include <queuemgr/stats.hpp>
+#include <queuemgr/units.hpp>
 
 #include <concepts>
 #include <cstddef>
-#include <functional>
-#include <memory>
+#include <optional>
 #include <stop_token>
 #include <tuple>
 #include <type_traits>
@@ -79,6 +88,12 @@ public:
                                                            std::forward<Policies>(policies)...)) {}
 
     /// The same with default options.
+    template <class... Policies>
+        requires(sizeof...(Policies) > 0 && !detail::OneOf<Options, Policies...> &&
+                 !detail::OneOf<Executor, Policies...>)
+    explicit Executor(Policies&&... policies) : Executor(Options(), std::forward<Policies>(policies)...) {}
+
+    /// With default options and policies.
     Executor() : Executor(Options()) {}
 
     Executor(const Executor&) = delete;
@@ -99,7 +114,7 @@ public:
     void post(const TaskOptions& options, F&& function) {
         const detail::Submitter submitter = enter();
         detail::Task task = submitter.make_task<detail::Posted>(nullptr, std::forward<F>(function));
-        send(submitter, task, &options);
+        send(submitter, task, options);
     }
 
     /// Posts the function if there is room now. Pass an lvalue to keep one that is refused.
@@ -107,7 +122,7 @@ public:
     [[nodiscard]] SendStatus try_post(F&& function) {
         const detail::Submitter submitter = enter();
         detail::Task task = submitter.make_task<detail::Posted>(nullptr, std::forward<F>(function));
-        return submitter.queue.intake().send(task, nullptr, detail::at_once);
+        return submitter.queue.send_from(submitter.worker, task, detail::at_once);
     }
 
     /// As `post`, but the result or failure of `function(args...)` goes to the future. The arguments are
@@ -115,15 +130,15 @@ public:
     template <class F, class... Args>
         requires detail::TaskFunction<F, Args...>
     detail::FutureOf<F, Args...> submit(F&& function, Args&&... args) {
-        return submit_with<typename detail::FutureOf<F, Args...>::Value>(nullptr, std::forward<F>(function),
-                                                                         std::forward<Args>(args)...);
+        return submit_with<typename detail::FutureOf<F, Args...>::Value>(
+            NoOptions(), std::forward<F>(function), std::forward<Args>(args)...);
     }
 
     /// The same with options.
     template <class F, class... Args>
         requires detail::TaskFunction<F, Args...>
     detail::FutureOf<F, Args...> submit(const TaskOptions& options, F&& function, Args&&... args) {
-        return submit_with<typename detail::FutureOf<F, Args...>::Value>(&options, std::forward<F>(function),
+        return submit_with<typename detail::FutureOf<F, Args...>::Value>(options, std::forward<F>(function),
                                                                          std::forward<Args>(args)...);
     }
 
@@ -138,10 +153,12 @@ public:
 
     /// Waits until no task waits or runs, then rethrows the first failure of a posted task since the last
     /// call. Throws `Deadlock` in a task, which can wait for a `TaskGroup` instead.
-    void wait() { queue_->wait(detail::never); }
+    void wait() { queue_->wait_until_finished(detail::never); }
 
     /// The same, but returns false if that takes longer than `time`.
-    [[nodiscard]] bool wait_for(Duration time) { return queue_->wait(detail::deadline_in(time.get())); }
+    [[nodiscard]] bool wait_for(Duration time) {
+        return queue_->wait_until_finished(detail::deadline_in(time.get()));
+    }
 
     /// No task starts until `resume`.
     void pause() { queue_->set_paused(true); }
@@ -153,7 +170,7 @@ public:
     void resize(const Limits& limits) { queue_->resize(limits); }
 
     /// Refuses further tasks from outside. Accepted ones go on, and may add more.
-    void close() { queue_->enter(detail::Phase::closed); }
+    void close() { queue_->close(); }
 
     /// Ends the executor. Unless it drains, the waiting tasks end as `cancelled`, and it returns how many.
     std::size_t shutdown(Shutdown mode = Shutdown::drain) {
@@ -166,16 +183,16 @@ public:
     }
 
     /// Stop is requested by `Shutdown::discard` and `Shutdown::detach`.
-    [[nodiscard]] std::stop_token stop_token() const { return queue_->crew().stop_source().get_token(); }
+    [[nodiscard]] std::stop_token stop_token() const { return queue_->stop_source().get_token(); }
 
     /// Whether the calling thread is one of this executor's workers.
-    [[nodiscard]] bool on_worker() const { return queue_->engine().own_worker() != nullptr; }
+    [[nodiscard]] bool on_worker() const { return detail::own_slot(*queue_) != nullptr; }
 
     /// The executor's figures. A task whose exception went to a future or a group counts as `done`.
     [[nodiscard]] Stats stats() const { return queue_->stats(); }
 
     /// The present limit on workers.
-    [[nodiscard]] std::size_t max_threads() const { return queue_->engine().max_threads(); }
+    [[nodiscard]] std::size_t max_threads() const { return queue_->max_threads(); }
 
 private:
     friend detail::ExecutorAccess;
@@ -186,35 +203,37 @@ private:
         return {options.start_within, options.stop_token, options.delay};
     }
 
-    static void send(const detail::Submitter& submitter, detail::Task& task, const TaskOptions* options) {
-        if (options == nullptr) {
-            submitter.send(task);
-        } else {
-            const SendOptions terms = send_options(*options);
-            task.set_priority(options->priority);
-            detail::send_task(submitter.queue, submitter.worker, task, &terms);
-        }
+    struct NoOptions {};
+
+    static void send(const detail::Submitter& submitter, detail::Task& task, NoOptions /*options*/) {
+        submitter.send(task);
     }
 
-    template <class R, class F>
-    Future<R> submit_with(const TaskOptions* options, F&& function) {
+    static void send(const detail::Submitter& submitter, detail::Task& task, const TaskOptions& options) {
+        task.set_priority(options.priority);
+        detail::send_task(submitter.queue, task, send_options(options));
+    }
+
+    template <class R, class MaybeOptions, class F>
+    Future<R> submit_with(const MaybeOptions& options, F&& function) {
         using State = detail::FutureState<R>;
         const detail::Submitter submitter = enter();
         const detail::Block block = submitter.allocate<State>();
         detail::NewState<State> state(&block.emplace<State>(*block.chunk, &submitter.queue));
         detail::Task task = submitter.make_task<detail::Submitted<R>>(state.get(), std::forward<F>(function));
         // A worker is likely to wait for its own task, and a delayed one would come in behind a backlog.
-        if (options != nullptr &&
-            (submitter.worker != nullptr || options->priority != 0 || options->delay != Duration())) {
-            task.set_indexed();
-            state->mark_found();
+        if constexpr (std::is_same_v<MaybeOptions, TaskOptions>) {
+            if (submitter.worker != nullptr || options.priority != 0 || options.delay != Duration()) {
+                task.set_indexed();
+                state->mark_found();
+            }
         }
         send(submitter, task, options);
         return detail::FutureAccess::make(*state.release());
     }
 
-    template <class R, class F, class First, class... Rest>
-    Future<R> submit_with(const TaskOptions* options, F&& function, First&& first, Rest&&... rest) {
+    template <class R, class MaybeOptions, class F, class First, class... Rest>
+    Future<R> submit_with(const MaybeOptions& options, F&& function, First&& first, Rest&&... rest) {
 
         using Arguments = std::tuple<std::decay_t<First>, std::decay_t<Rest>...>;
         detail::refuse_null(function);

@@ -4,9 +4,9 @@
 
 #include <queuemgr/detail/executor/continuation.hpp>
 #include <queuemgr/detail/executor/future_state.hpp>
+#include <queuemgr/detail/executor/task_value.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
-#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/units.hpp>
 
 #include <stdexcept>
@@ -22,7 +22,7 @@ struct FutureAccess;
 /// The result of a task: a value, a reference or `void`; or what the task threw; or `NotProcessed` if it
 /// expired, or was cancelled or discarded. It is move-only, and may outlive its executor.
 ///
-/// Its destructor does not wait. A failure that nobody has collected by then is reported on stderr.
+/// Its destructor does not wait. A failure that nobody has collected by then is reported.
 template <class R>
 class [[nodiscard]] Future {
 public:

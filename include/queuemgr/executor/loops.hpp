@@ -2,9 +2,10 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
+#include <queuemgr/detail/executor/grain.hpp>
 #include <queuemgr/detail/executor/loop.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
-#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/executor/executor_class.hpp>
 
 #include <algorithm>
@@ -12,7 +13,6 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
-#include <iterator>
 #include <map>
 #include <optional>
 #include <ranges>

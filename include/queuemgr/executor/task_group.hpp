@@ -3,24 +3,27 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/detail/executor/awaiting.hpp>
-#include <queuemgr/detail/executor/first_failure.hpp>
 #include <queuemgr/detail/executor/helping.hpp>
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/submitter.hpp>
-#include <queuemgr/detail/sync/counter.hpp>
+#include <queuemgr/detail/executor/task.hpp>
+#include <queuemgr/detail/executor/task_queue.hpp>
+#include <queuemgr/detail/policy/send_calls.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/first_failure.hpp>
 #include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/executor/executor_class.hpp>
+#include <queuemgr/options.hpp>
+#include <queuemgr/outcome.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <stdexcept>
-#include <type_traits>
 #include <utility>
 
 namespace queuemgr {
@@ -35,7 +38,7 @@ public:
     TaskGroup(const TaskGroup&) = delete;
     TaskGroup& operator=(const TaskGroup&) = delete;
 
-    /// Waits. A failure that `wait` has not rethrown is reported on stderr.
+    /// Waits. A failure that `wait` has not rethrown is reported.
     ~TaskGroup() {
         if (!done() || failure_.any()) [[unlikely]] {
             finish_unwaited();
@@ -48,7 +51,7 @@ public:
         const detail::Submitter submitter(queue_);
         const bool by_owner = submitter.worker == owner_ && owner_ != nullptr;
         if (!by_owner) {
-            queue_.engine().refuse_after_fork("TaskGroup");
+            queue_.refuse_after_fork("TaskGroup");
         }
         detail::Task task = submitter.make_task<Role>(this, std::forward<F>(function));
         if (submitter.worker == nullptr) [[unlikely]] {
@@ -112,8 +115,7 @@ private:
         static void miss(Join* join, Outcome outcome, std::exception_ptr error) noexcept {
             auto& group = static_cast<TaskGroup&>(*join);
             group.cancel();
-            group.failure_.add(error ? std::move(error) : std::make_exception_ptr(NotProcessed(outcome)),
-                               nullptr);
+            group.failure_.keep(error ? error : std::make_exception_ptr(NotProcessed(outcome)));
             group.count_out();
         }
     };
@@ -133,11 +135,11 @@ private:
         if (cancelled()) [[unlikely]] {
             return;
         }
-        if (std::exception_ptr error = detail::attempt([&]() noexcept(std::is_nothrow_invocable_v<F>) {
+        if (const std::exception_ptr error = detail::attempt([&]() noexcept(std::is_nothrow_invocable_v<F>) {
                 static_cast<void>(std::invoke(std::move(function)));
             })) [[unlikely]] {
             cancel();
-            failure_.add(std::move(error), &queue_.engine().reporter());
+            failure_.keep_or_report(error, queue_.reporter(), detail::later_failure);
         }
     }
 
@@ -164,7 +166,7 @@ private:
 
     /// Returns false if the tasks were left behind by a `fork`.
     [[nodiscard, gnu::noinline, gnu::flatten]] bool join() {
-        if (owner_ == nullptr || queue_.engine().own_worker() != owner_) [[unlikely]] {
+        if (owner_ == nullptr || detail::own_slot(queue_) != owner_) [[unlikely]] {
             return done() || await();
         }
         if (std::exchange(owner_waits_, true)) [[unlikely]] {
@@ -173,7 +175,7 @@ private:
         const detail::AtExit at_end([this] { owner_waits_ = false; });
         detail::Helper helper(queue_, *owner_, *this);
         while (!done()) {
-            if (!helper.has_stack() || !helper.run_own()) {
+            if (!detail::Helper::has_stack() || !helper.run_own()) {
                 return await();
             }
         }
@@ -182,7 +184,7 @@ private:
 
     [[nodiscard, gnu::noinline]] bool await() {
         detail::refuse_own_task(queue_, *this);
-        bool is_watched = false; // Under the pool's lock, until the wait is over.
+        bool is_watched = false; // Under the waiters' mutex, until the wait is over.
         const auto is_done = [this] { return done(); };
         const auto watch = [&] {
             if (!std::exchange(is_watched, true)) {
@@ -206,14 +208,12 @@ private:
             detail::raise(NotProcessed(Outcome::dropped));
         }
         cancelled_.store(false, std::memory_order_relaxed);
-        if (failure_.any()) {
-            std::rethrow_exception(failure_.take());
-        }
+        failure_.rethrow_if_any();
     }
 
     [[gnu::noinline]] void finish_unwaited() noexcept {
         if (join() && failure_.any()) {
-            queue_.engine().reporter().report("a task group's failure was never collected", failure_.take());
+            queue_.reporter().report("a task group's failure was never collected", failure_.take());
         }
     }
 
@@ -233,18 +233,17 @@ private:
             counted = true;
         };
         from_outside_.store(true, std::memory_order_relaxed);
-        if (queue_.intake().send_from(nullptr, task, nullptr, detail::never, count_in) !=
-            SendStatus::accepted) {
-            detail::refuse_task();
+        if (queue_.send_from(nullptr, task, detail::never, count_in) != SendStatus::accepted) {
+            detail::refuse_closed();
         }
     }
 
     detail::TaskQueue& queue_;
 
-    detail::Worker* owner_;        ///< The worker that made the group, if one did.
+    detail::TaskSlot* owner_;      ///< The worker that made the group, if one did.
     detail::Counter owners_count_; ///< Written by the owner alone.
     detail::sync::Atomic<std::int64_t> others_count_{
-        0};                                 ///< In steps of `one`. Pairs with `WaitQueue::listening`.
+        0};                                 ///< In steps of `one`. Pairs with `WaitQueue::has_waiters`.
     bool owner_waits_ = false;              ///< Used by the owner alone.
     std::atomic<bool> from_outside_{false}; ///< A hint that a task may be in no lane. It is a plain atomic.
     detail::sync::Atomic<bool> cancelled_{false};

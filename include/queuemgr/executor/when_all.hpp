@@ -2,7 +2,9 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
+#include <queuemgr/detail/executor/arena.hpp>
 #include <queuemgr/detail/executor/future_state.hpp>
+#include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/executor/future.hpp>
 

@@ -49,11 +49,21 @@ concept CpuTimedHandle = ThreadHandle<Handle> && requires(Handle handle) {
     { handle.cpu_time() } -> std::convertible_to<std::chrono::nanoseconds>;
 };
 
-/// Starts workers: `start(main)` runs `main()` on a new thread and returns its handle, or throws if it
-/// started none. `return std::thread(main);` is a whole policy. Any thread may call it, with no lock held.
+struct Shared;
+
+namespace detail {
+
 template <class Policy>
-concept ThreadPolicy = requires(Policy policy, WorkerMain main) {
+concept StartsThreads = requires(Policy policy, WorkerMain main) {
     { policy.start(std::move(main)) } -> ThreadHandle;
 };
+
+} // namespace detail
+
+/// Starts workers: `start(main)` runs `main()` on a new thread and returns its handle, or throws if it
+/// started none. `return std::thread(main);` is a whole policy. Any thread may call it, with no lock held.
+/// `Shared` uses a scheduler's workers instead.
+template <class Policy>
+concept ThreadPolicy = std::same_as<Policy, Shared> || detail::StartsThreads<Policy>;
 
 } // namespace queuemgr

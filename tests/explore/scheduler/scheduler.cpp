@@ -30,7 +30,7 @@ struct Word {
     const void* key = nullptr;
     alignas(void*) std::array<std::byte, sizeof(void*)> value{};
 };
-using Words = std::array<Word, 4>;
+using Words = std::array<Word, 6>;
 
 /// A thread of the running scenario.
 struct Actor {

@@ -2,8 +2,11 @@
 
 #include <queuemgr/detail/sync/stop_watcher.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/outcome.hpp>
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 namespace queuemgr::detail {
@@ -12,59 +15,62 @@ namespace queuemgr::detail {
 /// since each entry in a plain container carries it. Destroy it unlocked: that waits for a stop callback.
 class ItemOptions {
 public:
-    /// The alignment that leaves the flags free in the address of a place.
-    static constexpr std::uint64_t place_alignment = 16;
+    /// The alignment that leaves the flags free in the address of a reservation.
+    static constexpr std::size_t reservation_alignment = 16;
 
-    explicit operator bool() const noexcept { return ticket_ != 0; }
+    explicit operator bool() const noexcept { return bits_ != 0; }
 
     [[nodiscard]] TimePoint deadline() const noexcept { return deadline_; }
-
     void set_deadline(TimePoint time) noexcept {
         deadline_ = time;
-        ticket_ |= present;
+        bits_ |= present;
     }
 
     [[nodiscard]] bool stop_requested() const noexcept { return stop_ && stop_->token.stop_requested(); }
-
-    void watch(StopWatcher::Hold stop) noexcept {
+    void watch(StopWatch::Reference stop) noexcept {
         stop_ = std::move(stop);
-        ticket_ |= present;
+        bits_ |= present;
     }
 
-    [[nodiscard]] bool dropped() const noexcept { return (ticket_ & is_dropped) != 0; }
-
-    void drop() noexcept { ticket_ |= is_dropped; }
+    [[nodiscard]] bool dropped() const noexcept { return (bits_ & is_dropped) != 0; }
+    void drop() noexcept { bits_ |= is_dropped; }
 
     /// An exempt item does not wait for room, pushes out no other, and is never pushed out itself.
-    [[nodiscard]] bool exempt() const noexcept { return (ticket_ & is_exempt) != 0; }
-    void make_exempt() noexcept { ticket_ |= is_exempt; }
+    [[nodiscard]] bool exempt() const noexcept { return (bits_ & is_exempt) != 0; }
+    void make_exempt() noexcept { bits_ |= is_exempt; }
 
-    /// Where a `map` expects the result, or null. An item has a place or a sequence number, never both.
-    [[nodiscard]] void* place() const noexcept {
-        const auto address = static_cast<std::uintptr_t>((ticket_ & is_place) != 0 ? ticket_ & ~flags : 0);
-        return reinterpret_cast<void*>(address); // NOLINT(performance-no-int-to-ptr): it was a pointer
+    /// Where its result goes in a `ReorderBuffer`, or null. That is a `map`'s if `mapped`, and else an
+    /// ordered queue's own.
+    [[nodiscard]] void* reservation() const noexcept {
+        return reinterpret_cast<void*>(bits_ & ~flags); // NOLINT(performance-no-int-to-ptr): it was a pointer
+    }
+    [[nodiscard]] bool mapped() const noexcept { return (bits_ & is_mapped) != 0; }
+    void reserve(void* reservation, bool for_map) noexcept {
+        bits_ |= reinterpret_cast<std::uintptr_t>(reservation) | (for_map ? is_mapped : 0);
     }
 
-    void set_place(void* target) noexcept { ticket_ |= reinterpret_cast<std::uintptr_t>(target) | is_place; }
-
-    /// From 1 on an ordered queue; else 0.
-    [[nodiscard]] std::uint64_t sequence() const noexcept {
-        return (ticket_ & is_place) != 0 ? 0 : ticket_ / place_alignment;
-    }
-
-    void set_sequence(std::uint64_t number) noexcept {
-        ticket_ = (ticket_ & flags) | (number * place_alignment);
+    /// Why the item must not be processed, if there is a reason. `time` is called only if there is a
+    /// deadline.
+    template <class Time>
+    [[nodiscard]] std::optional<Outcome> reason_to_refuse(Time time) const noexcept {
+        if (stop_requested()) {
+            return Outcome::cancelled;
+        }
+        if (dropped()) {
+            return Outcome::dropped;
+        }
+        return deadline_ != never && deadline_ <= time() ? std::optional(Outcome::expired) : std::nullopt;
     }
 
 private:
-    static constexpr std::uint64_t present = 1;
-    static constexpr std::uint64_t is_dropped = 2;
-    static constexpr std::uint64_t is_place = 4;
-    static constexpr std::uint64_t is_exempt = 8;
-    static constexpr std::uint64_t flags = place_alignment - 1;
+    static constexpr std::uintptr_t present = 1;
+    static constexpr std::uintptr_t is_dropped = 2;
+    static constexpr std::uintptr_t is_mapped = 4;
+    static constexpr std::uintptr_t is_exempt = 8;
+    static constexpr std::uintptr_t flags = reservation_alignment - 1;
 
-    std::uint64_t ticket_ = 0; ///< The flags, and the place or sequence number.
-    StopWatcher::Hold stop_;   ///< Between the two, or Clang would move them in one load, which stalls.
+    std::uintptr_t bits_ = 0;   ///< The flags, and the reservation.
+    StopWatch::Reference stop_; ///< Between the two, or Clang would move them in one load, which stalls.
     TimePoint deadline_ = never;
 };
 

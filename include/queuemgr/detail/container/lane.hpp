@@ -1,11 +1,10 @@
 #pragma once
 
 #include <queuemgr/detail/sync/backoff_lock.hpp>
-#include <queuemgr/detail/sync/counter.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>

@@ -1,24 +1,68 @@
 #pragma once
 
-#include <queuemgr/detail/container/cells.hpp>
+#include <queuemgr/detail/platform/prefetch.hpp>
 #include <queuemgr/detail/sync/adaptive_backoff.hpp>
 #include <queuemgr/detail/sync/backoff_lock.hpp>
-#include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <utility>
 
 namespace queuemgr::detail {
+
+/// Storage for `Size` values, which are constructed and destroyed by their user.
+template <class Value, std::size_t Size>
+class PlainCells {
+public:
+    void put(std::size_t index, Value&& value) noexcept {
+        std::construct_at(address(index), std::move(value));
+    }
+
+    /// Makes an `Out` from the value in place, which saves a move.
+    template <class Out = Value>
+    [[nodiscard]] Out take(std::size_t index) noexcept {
+        Out value(std::move(*address(index)));
+        std::destroy_at(address(index));
+        return value;
+    }
+
+    [[gnu::always_inline]] void prefetch_to_put(std::size_t index) const noexcept {
+        platform::prefetch_to_write(bytes_at(index), sizeof(Cell));
+    }
+    [[gnu::always_inline]] void prefetch_to_take(std::size_t index) const noexcept {
+        for (std::size_t offset = 0; offset < sizeof(Cell); offset += platform::prefetched_bytes) {
+            platform::prefetch_to_read(bytes_at(index) + offset);
+        }
+    }
+
+    /// Allocates what `put` will need for `value`.
+    static void prepare(const Value& /*value*/) noexcept {}
+
+private:
+    union Cell {
+        Cell() noexcept {}
+        ~Cell() {}
+        Value value;
+    };
+
+    [[nodiscard]] const std::byte* bytes_at(std::size_t index) const noexcept {
+        return reinterpret_cast<const std::byte*>(&cells_[index]);
+    }
+
+    [[nodiscard]] Value* address(std::size_t index) noexcept { return std::addressof(cells_[index].value); }
+
+    std::array<Cell, Size> cells_;
+};
 
 /// A first-in, first-out queue that stores its values in place, in a chain of segments.
 ///
@@ -111,7 +155,7 @@ public:
         while (read.position != pushed_) {
             Value value = step(read).take((read.position - 1) % segment_size);
             if (!take(value)) {
-                // A value with terms cannot move to a segment that has no room for them.
+                // A value with options cannot move to a segment that has no room for them.
                 auto& cells = step(write);
                 reserve(cells, value);
                 cells.put((write.position - 1) % segment_size, std::move(value));

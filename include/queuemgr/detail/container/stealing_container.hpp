@@ -23,9 +23,9 @@ template <class E, class Shared>
 class StealingContainer {
     using Body = typename E::Body;
 
-    /// Only entries without terms are sent to a lane, so it stores their bodies alone.
+    /// Only entries without options are sent to a lane, so it stores their bodies alone.
     struct Lane : detail::Lane<Body> {
-        void push(E&& entry) { detail::Lane<Body>::push(std::move(entry.body)); }
+        void push(E&& entry) { detail::Lane<Body>::push(std::move(entry.body())); }
     };
 
 public:
@@ -71,7 +71,7 @@ public:
         from == taker.index ? source.lock() : source.lock_as_visitor();
         const std::lock_guard guard(source, std::adopt_lock);
         const std::size_t count = taker.paused ? 0 : source.size();
-        if (count > 0 && from == taker.index && matches(source.at(count - 1).item.get())) [[likely]] {
+        if (count > 0 && from == taker.index && matches(source.at(count - 1).item())) [[likely]] {
             return source.template pop_newest<E>();
         }
         return search(source, count, matches);
@@ -105,10 +105,10 @@ public:
         shared_.extract_if(take);
         for (Lane* const one : lanes()) {
             one->extract_if([&](Body& body) noexcept {
-                E entry{std::move(body), {}};
+                E entry(std::move(body));
                 const bool taken = take(entry);
                 if (!taken) {
-                    body = std::move(entry.body);
+                    body = std::move(entry.body());
                 }
                 return taken;
             });
@@ -225,7 +225,7 @@ private:
                                                                 Matches matches) noexcept {
         for (std::size_t depth = 0; depth < std::min(reach, (count + 1) / 2); ++depth) {
             for (const std::size_t position : {depth, count - 1 - depth}) {
-                if (matches(source.at(position).item.get())) {
+                if (matches(source.at(position).item())) {
                     return source.template pop_at<E>(position);
                 }
             }

@@ -2,7 +2,6 @@
 
 #include <queuemgr/detail/platform/prefetch.hpp>
 #include <queuemgr/detail/sync/backoff_lock.hpp>
-#include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/util/function.hpp>
 
@@ -11,7 +10,6 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
-#include <new>
 #include <utility>
 
 namespace queuemgr::detail {

@@ -2,11 +2,10 @@
 
 #include <queuemgr/detail/executor/arena.hpp>
 #include <queuemgr/detail/platform/fork_watch.hpp>
-#include <queuemgr/detail/pool/worker.hpp>
+#include <queuemgr/detail/scheduler/source.hpp>
 
 #include <array>
 #include <cstddef>
-#include <new>
 
 namespace queuemgr::detail {
 
@@ -15,7 +14,7 @@ namespace queuemgr::detail {
 /// must break the cycle.
 class Arenas {
 public:
-    [[nodiscard]] Arena& of(const Worker* worker) noexcept {
+    [[nodiscard]] Arena& of(const WorkerSlot* worker) noexcept {
         return arenas_[worker != nullptr ? 1 + worker->index % for_workers : 0];
     }
 

@@ -8,16 +8,18 @@
 //
 // 1. runs only tasks that hold up its join, and has a new thread do so once half of its stack is used;
 // 2. runs none if its wait has a deadline, unless no other worker could;
-// 3. if it finds none, stands aside, so that another thread may run the other tasks in its place;
+// 3. if it finds none, sleeps in a `ManagedBlock`, so that another thread may run the other tasks in its
+// place;
 // 4. looks again now and then. Each task that holds up its join is
 //    either running or will be found, so this alone ends every wait.
 
 #include <queuemgr/detail/executor/helping.hpp>
 #include <queuemgr/detail/executor/join.hpp>
+#include <queuemgr/detail/executor/managed_block.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/sync/spinner.hpp>
 #include <queuemgr/detail/sync/time.hpp>
-#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/errors.hpp>
 
 #include <chrono>
@@ -27,7 +29,7 @@ namespace queuemgr::detail {
 /// What a wait needs to know of a join.
 struct Awaited {
     const Join& join;
-    TaskQueue& queue; ///< Whose `waiters` hear of its end.
+    TaskQueue& queue; ///< Whose waiters hear of its end.
     FunctionRef<bool()> done;
     FunctionRef<bool()> watch; ///< The same as `done`, having first asked to be told with `wake_waiters`.
     FunctionRef<Search()> where;
@@ -36,8 +38,9 @@ struct Awaited {
 /// One wait of a worker of `queue`. That is not the join's own queue if a `when_all` spans executors.
 class WorkerWait {
 public:
-    WorkerWait(TaskQueue& queue, Worker& worker, const Awaited& awaited, TimePoint deadline) noexcept
-        : engine_(queue.engine()),
+    WorkerWait(TaskQueue& queue, TaskSlot& worker, const Awaited& awaited, TimePoint deadline) noexcept
+        : queue_(queue),
+          block_(queue, worker),
           worker_(worker),
           helper_(queue, worker, awaited.join),
           awaited_(awaited),
@@ -48,9 +51,9 @@ public:
         while (!over()) {
             if (!may_help()) {
                 if (!Spinner().poll(awaited_.done)) {
-                    sleep(awaited_.watch, [this] { return engine_.short_of_replacements(); });
+                    sleep(awaited_.watch, [this] { return !block_.others_could_work(); });
                 }
-            } else if (helper_.has_stack()) {
+            } else if (Helper::has_stack()) {
                 help_or_sleep();
             } else if (!move_to_new_stack()) {
                 sleep(awaited_.watch, [] { return true; });
@@ -66,12 +69,12 @@ public:
 private:
     [[nodiscard]] bool over() const noexcept { return awaited_.done() || has_passed(deadline_); }
 
-    [[nodiscard]] bool may_help() const noexcept {
-        return deadline_ == never || engine_.max_threads() == 1 || !engine_.can_do_without(worker_);
+    [[nodiscard]] bool may_help() noexcept {
+        return deadline_ == never || queue_.max_threads() == 1 || !block_.others_could_work();
     }
 
     [[nodiscard, gnu::noinline]] bool move_to_new_stack() noexcept {
-        return engine_.work_on_new_stack(worker_, [this] {
+        return queue_.scheduler().work_on_new_stack(queue_, worker_, [this] {
             while (!over() && may_help()) {
                 help_or_sleep();
             }
@@ -106,12 +109,13 @@ private:
 
     [[gnu::noinline]] void sleep(FunctionRef<bool()> ready, FunctionRef<bool()> look) noexcept {
         // The end of another executor's join is told only to that one's waiters.
-        const bool is_told = &awaited_.queue.engine() == &engine_;
-        engine_.stand_aside(worker_, deadline_, ready, look, std::chrono::milliseconds(is_told ? 64 : 1));
+        const bool is_told = &awaited_.queue == &queue_;
+        block_.sleep(deadline_, ready, look, std::chrono::milliseconds(is_told ? 64 : 1));
     }
 
-    Engine& engine_;
-    Worker& worker_;
+    TaskQueue& queue_;
+    ManagedBlock block_;
+    TaskSlot& worker_;
     Helper helper_;
     const Awaited& awaited_;
     TimePoint deadline_;
@@ -120,25 +124,24 @@ private:
 /// Waits until the join is done. Returns false if the deadline passes first, or if the tasks were left behind
 /// by a `fork`.
 [[nodiscard]] inline bool await_join(const Awaited& awaited, TimePoint deadline) noexcept {
-    Engine& engine = awaited.queue.engine();
-    if (engine.abandoned()) {
+    TaskQueue& queue = awaited.queue;
+    if (queue.abandoned()) {
         return awaited.done();
     }
-    if (Worker* const worker = engine.own_worker()) {
-        return WorkerWait(awaited.queue, *worker, awaited, deadline).run();
+    if (TaskSlot* const worker = own_slot(queue)) {
+        return WorkerWait(queue, *worker, awaited, deadline).run();
     }
-    return engine.block(engine.waiters, deadline, awaited.done, awaited.done, awaited.watch);
+    return queue.wait(queue.others, deadline, awaited.done, awaited.done, awaited.watch);
 }
 
 /// Call it after a sequentially consistent change to a join that is being watched.
-inline void wake_waiters(TaskQueue& queue) noexcept { queue.engine().notify(queue.engine().waiters); }
+inline void wake_waiters(TaskQueue& queue) noexcept { queue.notify(queue.others); }
 
 [[noreturn, gnu::noinline]] inline void refuse_self_wait() { raise(Deadlock("a task's wait for itself")); }
 
 /// Throws `Deadlock` if the calling thread is in a task of `join`.
 inline void refuse_own_task(TaskQueue& queue, const Join& join) {
-    if (const Worker* const worker = queue.engine().own_worker();
-        worker != nullptr && worker->serving == &join) {
+    if (const TaskSlot* const worker = own_slot(queue); worker != nullptr && worker->serving == &join) {
         refuse_self_wait();
     }
 }

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <queuemgr/detail/executor/arena.hpp>
+#include <queuemgr/detail/executor/awaiting.hpp>
 #include <queuemgr/detail/executor/future_state.hpp>
+#include <queuemgr/detail/executor/task.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/executor/task_value.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/errors.hpp>
+#include <queuemgr/outcome.hpp>
 
 #include <exception>
 #include <functional>
@@ -32,15 +37,15 @@ concept TakesValue = (std::is_void_v<R> && std::is_invocable_v<F>) || std::is_in
 /// must not block or drop in turn.
 [[nodiscard]] inline std::exception_ptr send_sequel(TaskQueue& queue, Task& task,
                                                     bool new_work = false) noexcept {
-    if (queue.engine().abandoned()) {
+    if (queue.abandoned()) {
         task.withdraw();
         return std::make_exception_ptr(NotProcessed(Outcome::dropped));
     }
     // Once the task is accepted it may run, and free the last chunk that holds the queue.
-    const std::shared_ptr<void> alive = queue.engine().pin();
-    Worker* const sender = queue.engine().own_worker();
-    std::exception_ptr error = attempt(
-        [&] { new_work ? send_task(queue, sender, task) : send_exempt(queue, sender, task, nullptr); });
+    const std::shared_ptr<void> alive = queue.pin();
+    TaskSlot* const sender = own_slot(queue);
+    std::exception_ptr error =
+        attempt([&] { new_work ? send_task(queue, sender, task) : send_exempt(queue, sender, task); });
     if (sender == nullptr) {
         wake_waiters(queue); // One of them may need it.
     }

@@ -2,13 +2,15 @@
 
 #include <queuemgr/detail/executor/arena.hpp>
 #include <queuemgr/detail/executor/awaiting.hpp>
+#include <queuemgr/detail/executor/helping.hpp>
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/executor/task_value.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
-#include <queuemgr/detail/util/held.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/errors.hpp>
 #include <queuemgr/outcome.hpp>
 
@@ -19,7 +21,6 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <new>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -97,9 +98,7 @@ public:
     void destroy() noexcept {
         Chunk* const chunk = chunk_;
         if (outcome_ != Outcome::done && outcome_ != Outcome::cancelled) [[unlikely]] {
-            constexpr const char* what = "a future's failure was never collected";
-            queue_ != nullptr ? queue_->engine().reporter().report(what, take_error())
-                              : report_without_queue(what, take_error());
+            report_on(queue_, "a future's failure was never collected", take_error());
         }
         this->~FutureCore();
         chunk->release();
@@ -168,12 +167,12 @@ private:
             return found_.load(std::memory_order_relaxed) ? Search::nowhere : Search::everywhere;
         };
         const Awaited awaited{*this, *queue_, done, watch, where};
-        Engine& engine = queue_->engine();
-        const bool may_help_inputs = inputs() != nullptr && deadline != at_once && !engine.abandoned() &&
-                                     (spans_executors_ || engine.own_worker() != nullptr);
+
+        const bool may_help_inputs = inputs() != nullptr && deadline != at_once && !queue_->abandoned() &&
+                                     (spans_executors_ || queue_->own_slot() != nullptr);
         const bool in_time =
             may_help_inputs ? wait_for_inputs(awaited, deadline) : await_join(awaited, deadline);
-        if (!in_time && engine.abandoned()) {
+        if (!in_time && queue_->abandoned()) {
             raise(NotProcessed(Outcome::dropped));
         }
         return in_time;
@@ -181,21 +180,20 @@ private:
 
     [[nodiscard, gnu::noinline]] bool wait_for_inputs(Awaited awaited, TimePoint deadline) noexcept {
         TaskQueue* queue = queue_;
-        Worker* worker = queue->engine().own_worker();
+        TaskSlot* worker = own_slot(*queue);
         if (worker != nullptr && deadline == never) {
             // Usually they are all in its own lane.
-            for (Helper helper(*queue, *worker, *this); helper.has_stack() && helper.run_own();) {
+            for (Helper helper(*queue, *worker, *this); Helper::has_stack() && helper.run_own();) {
                 if (ready()) {
                     return true;
                 }
             }
         }
         Upstream upstream;
-        queue_->engine().reporter().retry_forever("no memory to wait with",
-                                                  [&] { upstream = find_upstream(); });
+        queue_->reporter().retry_forever("no memory to wait with", [&] { upstream = find_upstream(); });
         if (worker == nullptr && upstream.own_queue != nullptr) {
             queue = upstream.own_queue;
-            worker = queue->engine().own_worker();
+            worker = own_slot(*queue);
         }
         if (worker == nullptr) {
             return await_join(awaited, deadline);
@@ -219,7 +217,7 @@ private:
                 continue;
             }
             upstream.joins.push_back(&state);
-            const bool is_own = state.queue_ != nullptr && state.queue_->engine().own_worker() != nullptr;
+            const bool is_own = state.queue_ != nullptr && own_slot(*state.queue_) != nullptr;
             upstream.own_queue = is_own ? state.queue_ : upstream.own_queue;
             if (locked.size() == locked.capacity()) {
                 locked.reserve((2 * locked.size()) + 8);
@@ -236,7 +234,7 @@ private:
 
     [[nodiscard, gnu::noinline]] FutureCore* publish_and_tell() noexcept {
         TaskQueue* const queue = queue_;
-        const std::shared_ptr<void> alive = queue != nullptr ? queue->engine().pin() : nullptr;
+        const std::shared_ptr<void> alive = queue != nullptr ? queue->pin() : nullptr;
         switch (status_.exchange(Status::ready)) {
         case Status::watched:
             if (queue != nullptr) {
@@ -253,7 +251,7 @@ private:
     TaskQueue* queue_;
     std::exception_ptr error_;
     sync::Atomic<Status> status_{
-        Status::pending};                  ///< Sequentially consistent, to pair with `WaitQueue::listening`.
+        Status::pending}; ///< Sequentially consistent, to pair with `WaitQueue::has_waiters`.
     Outcome outcome_ = Outcome::cancelled; ///< Published by `status_`, with the value or error.
     std::atomic<bool> found_{false};       ///< A hint, so it is a plain atomic.
     bool spans_executors_ = false;
@@ -341,7 +339,7 @@ using NewState = std::unique_ptr<State, DestroyState>;
 template <class State, class... Args>
 [[nodiscard]] NewState<State> make_state(TaskQueue* queue, Args&&... args) {
     const Block block =
-        Block::alone(sizeof(State), alignof(State), queue != nullptr ? queue->engine().pin() : nullptr);
+        Block::alone(sizeof(State), alignof(State), queue != nullptr ? queue->pin() : nullptr);
     return NewState<State>(&block.emplace<State>(*block.chunk, queue, std::forward<Args>(args)...));
 }
 

@@ -2,10 +2,14 @@
 
 // How a worker runs the tasks that hold up the join that it waits for. See awaiting.hpp.
 
+#include <queuemgr/container/concept.hpp>
 #include <queuemgr/detail/executor/join.hpp>
+#include <queuemgr/detail/executor/task.hpp>
+#include <queuemgr/detail/executor/task_container.hpp>
+#include <queuemgr/detail/executor/task_index.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/platform/stack_size.hpp>
-#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -23,13 +27,13 @@ enum class Search : std::uint8_t { nowhere, in_lanes, everywhere };
 /// happens to each only once.
 class Helper {
 public:
-    Helper(TaskQueue& queue, Worker& worker, const Join& awaited) noexcept
+    Helper(TaskQueue& queue, TaskSlot& worker, const Join& awaited) noexcept
         : queue_(queue), worker_(worker), awaited_(awaited) {}
 
     /// Whether half of the thread's stack is free.
-    [[nodiscard, gnu::always_inline]] bool has_stack() const noexcept {
+    [[nodiscard, gnu::always_inline]] static bool has_stack() noexcept {
         const std::uintptr_t here = platform::stack_position();
-        return here > worker_.stack_limit || here > find_stack_limit(worker_);
+        return sync::per_thread<StackLimit>().inverted > ~here || here > find_stack_limit();
     }
 
     // These three return whether they have run a task.
@@ -74,12 +78,12 @@ public:
             return false;
         };
         for (std::size_t lane = 0; lane < tasks().lane_count() && !found; ++lane) {
-            static_cast<void>(tasks().try_pop_if(queue_.inbox().taker(worker_), lane, note));
+            static_cast<void>(tasks().try_pop_if(taker(), lane, note));
         }
         return found;
     }
 
-    /// Whether `run_indexed` would find a task. It may be called on any thread, under the pool's lock.
+    /// Whether `run_indexed` would find a task. It may be called on any thread, as the condition of a wait.
     [[nodiscard]] bool has_indexed() noexcept {
         const std::lock_guard guard(tasks().shared());
         return find_indexed().has_value();
@@ -87,35 +91,42 @@ public:
 
     /// `joins` are those that the awaited one follows. See `TaskIndex::refile`.
     void refile(std::span<const Join* const> joins) noexcept {
-        auto& shared = tasks().shared();
-        queue_.inbox().lock_for_store();
-        const std::lock_guard no_scan(queue_.inbox(), std::adopt_lock);
-        const std::lock_guard guard(shared);
-        for (const Join* const join : joins) {
-            shared.index().refile(join);
-        }
+        queue_.channel().without_senders([&] {
+            const std::lock_guard guard(tasks().shared());
+            for (const Join* const join : joins) {
+                tasks().shared().index().refile(join);
+            }
+        });
     }
 
 private:
     using Entry = TaskQueue::Entry;
     using Tasks = TaskContainer::Container<Entry>;
 
-    [[nodiscard]] Tasks& tasks() const noexcept { return queue_.inbox().store().container(); }
+    [[nodiscard]] Tasks& tasks() const noexcept { return queue_.channel().container(); }
+    [[nodiscard]] Taker taker() const noexcept { return queue_.channel().taker(worker_); }
 
     [[nodiscard]] static bool is_needed(const Task& task, const Join& awaited) noexcept {
         return task.join() != nullptr && task.join()->holds_up(awaited);
     }
 
-    [[nodiscard, gnu::noinline]] static std::uintptr_t find_stack_limit(Worker& worker) noexcept {
-        if (worker.stack_limit == Worker::unknown_stack) {
-            worker.stack_limit = platform::stack_midpoint();
+    /// The thread helps only above this address. It is inverted, so that zero is the highest, and stands for
+    /// unknown.
+    struct StackLimit {
+        std::uintptr_t inverted = 0;
+    };
+
+    [[nodiscard, gnu::noinline]] static std::uintptr_t find_stack_limit() noexcept {
+        std::uintptr_t& inverted = sync::per_thread<StackLimit>().inverted;
+        if (inverted == 0) {
+            inverted = ~platform::stack_midpoint();
         }
-        return worker.stack_limit;
+        return ~inverted;
     }
 
     /// Needs the lock of the shared tasks.
     [[nodiscard]] std::optional<TaskIndex<Entry>::Place> find_indexed() noexcept {
-        return queue_.inbox().taker(worker_).paused ? std::nullopt : tasks().shared().index().find(&awaited_);
+        return taker().paused ? std::nullopt : tasks().shared().index().find(&awaited_);
     }
 
     /// Moves a few tasks to the index, and counts them off `left`. Returns whether there were any.
@@ -126,13 +137,15 @@ private:
             return false;
         }
         const std::size_t before = left;
-        const std::lock_guard no_senders(queue_.inbox()); // They count the waiting tasks.
-        const std::lock_guard no_takers(tasks());
-        queue_.engine().reporter().guard("no memory to look for a task", [&] {
-            while (left > 0 && before - left < most_under_one_lock && !queue_.inbox().taker(worker_).paused &&
-                   (tasks().index_from_long_lane() || (in_fifo && tasks().shared().index_oldest()))) {
-                --left;
-            }
+        // Senders count the waiting tasks.
+        queue_.reporter().guard("no memory to look for a task", [&] {
+            queue_.channel().without_senders([&] {
+                const std::lock_guard no_takers(tasks());
+                while (left > 0 && before - left < most_under_one_lock && !taker().paused &&
+                       (tasks().index_from_long_lane() || (in_fifo && tasks().shared().index_oldest()))) {
+                    --left;
+                }
+            });
         });
         return left < before;
     }
@@ -141,19 +154,18 @@ private:
         if (!entry) {
             return false;
         }
-        queue_.crew().help_with(worker_, entry);
+        TaskProcessor::help_with(worker_, entry);
         return true;
     }
 
     [[nodiscard]] bool run_from(std::size_t lane) noexcept {
-        std::optional<Entry> entry =
-            tasks().try_pop_if(queue_.inbox().taker(worker_), lane,
-                               [awaited = &awaited_](const Task& task) { return is_needed(task, *awaited); });
+        std::optional<Entry> entry = tasks().try_pop_if(
+            taker(), lane, [awaited = &awaited_](const Task& task) { return is_needed(task, *awaited); });
         return run(entry);
     }
 
     TaskQueue& queue_;
-    Worker& worker_;
+    TaskSlot& worker_;
     const Join& awaited_;
 };
 

@@ -8,6 +8,8 @@ namespace queuemgr::detail {
 
 class FutureCore;
 
+inline constexpr const char* later_failure = "a task failed after another of its group or loop had";
+
 /// Something that tasks complete and that can be waited for: a future, a group or a loop.
 class Join {
 public:

@@ -10,17 +10,23 @@
 // hungry, and the next thread to notice makes the rest of its own piece a loop of its own, with the free
 // permits.
 
+#include <queuemgr/detail/executor/arena.hpp>
 #include <queuemgr/detail/executor/awaiting.hpp>
-#include <queuemgr/detail/executor/first_failure.hpp>
 #include <queuemgr/detail/executor/grain.hpp>
 #include <queuemgr/detail/executor/helping.hpp>
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/submitter.hpp>
+#include <queuemgr/detail/executor/task.hpp>
+#include <queuemgr/detail/executor/task_queue.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/first_failure.hpp>
 #include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/errors.hpp>
+#include <queuemgr/options.hpp>
+#include <queuemgr/outcome.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -29,7 +35,6 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <utility>
 
 namespace queuemgr::detail {
 
@@ -50,7 +55,7 @@ class Loop final : Join {
 public:
     /// Calls `body` for pieces that cover 0 up to `total`, and rethrows the first exception.
     static void run(const Submitter& submitter, std::uint64_t total, LoopBody body) {
-        run(submitter, 0, total, submitter.queue.engine().max_threads(), body);
+        run(submitter, 0, total, submitter.queue.max_threads(), body);
     }
 
 private:
@@ -115,11 +120,11 @@ private:
         }
     }
 
-    void lead(Worker* worker) {
+    void lead(TaskSlot* worker) {
         bool invited = false;
         work([&] { invited = invited || invite(worker, now() + head_start); });
         led_.store(true, std::memory_order_relaxed);
-        if (worker != nullptr && !queue_.engine().abandoned()) {
+        if (worker != nullptr && !queue_.abandoned()) {
             // Takes back the invitation, or a long task's loops would fill its lane with them.
             static_cast<void>(Helper(queue_, *worker, *this).run_own());
         }
@@ -131,9 +136,7 @@ private:
         if (!leave(1) && !await_join({*this, queue_, done, watch, [] { return Search::nowhere; }}, never)) {
             raise(NotProcessed(Outcome::dropped));
         }
-        if (failure_.any()) [[unlikely]] {
-            std::rethrow_exception(failure_.take());
-        }
+        failure_.rethrow_if_any();
     }
 
     void help() noexcept {
@@ -146,7 +149,7 @@ private:
         taken_.fetch_add(1);
         for (std::uint64_t next = 2 * place; next <= 2 * place + 1 && next < permits_ && !exhausted();
              ++next) {
-            static_cast<void>(invite(queue_.engine().own_worker(), at_once));
+            static_cast<void>(invite(own_slot(queue_), at_once));
         }
         {
             const Serving serving(queue_, *this);
@@ -171,7 +174,7 @@ private:
     template <class BeforePiece>
     void work(BeforePiece before_piece) noexcept {
         Grain grain(total_);
-        std::exception_ptr error = attempt([&] {
+        const std::exception_ptr error = attempt([&] {
             for (std::uint64_t begin = cursor_.load(); begin < end_; begin = cursor_.load()) {
                 std::uint64_t size =
                     shared() ? grain.next_shared(end_ - begin, permits_) : grain.next_alone();
@@ -187,7 +190,7 @@ private:
         });
         if (error) [[unlikely]] {
             cursor_.store(end_);
-            failure_.add(std::move(error), &queue_.engine().reporter());
+            failure_.keep_or_report(error, queue_.reporter(), later_failure);
         }
     }
 
@@ -215,14 +218,16 @@ private:
     }
 
     /// Never waits, and never pushes out another task. Returns false if it is worth trying again later.
-    [[nodiscard]] bool invite(Worker* sender, TimePoint due) noexcept {
+    [[nodiscard]] bool invite(TaskSlot* sender, TimePoint due) noexcept {
         if (sender == nullptr && crowded()) {
             return false;
         }
         references_.fetch_add(1, std::memory_order_relaxed);
         Task task(Role(), this, Invitation{Reference(this), due}, nullptr);
         SendStatus status = SendStatus::full;
-        static_cast<void>(attempt([&] { status = queue_.intake().send_if_room(sender, task); }));
+        if (queue_.overflow() != Overflow::drop_oldest || queue_.channel().has_room()) {
+            static_cast<void>(attempt([&] { status = queue_.send_from(sender, task, at_once); }));
+        }
         return status != SendStatus::full;
     }
 
@@ -230,8 +235,7 @@ private:
     /// done for one task in many; and when it refuses, the next call looks again.
     [[nodiscard]] bool crowded() const noexcept {
         constexpr std::uint64_t many = 256;
-        auto& inbox = queue_.inbox();
-        return inbox.accepted().get() % many == 0 && inbox.store().container().size() > many;
+        return queue_.channel().accepted() % many == 0 && queue_.channel().container().size() > many;
     }
 
     TaskQueue& queue_;
@@ -243,7 +247,7 @@ private:
     std::uint64_t permits_;              ///< How many threads may work at once.
     sync::Atomic<std::uint64_t> cursor_; ///< The first unclaimed index. Pairs with `taken_`.
     sync::Atomic<std::uint64_t> taken_{
-        1}; ///< Permits in use. Pairs with `watched_` and `WaitQueue::listening`.
+        1}; ///< Permits in use. Pairs with `watched_` and `WaitQueue::has_waiters`.
     sync::Atomic<std::uint32_t> joined_{0};     ///< Helpers that have ever had a permit.
     sync::Atomic<std::uint32_t> references_{1}; ///< The caller and the invitations.
     sync::Atomic<bool> watched_{false};

@@ -1,12 +1,18 @@
 #pragma once
 
+#include <queuemgr/detail/executor/join.hpp>
+#include <queuemgr/detail/executor/task.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/errors.hpp>
+#include <queuemgr/options.hpp>
 #include <queuemgr/outcome.hpp>
 
 #include <coroutine>
 #include <cstddef>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -34,12 +40,18 @@ protected:
     Resumption() = default;
     ~Resumption() = default;
 
-    void suspend(std::coroutine_handle<> coroutine) noexcept { coroutine_ = coroutine; }
+    void suspend(std::coroutine_handle<> coroutine, TaskQueue& queue) noexcept {
+        coroutine_ = coroutine;
+        reports_to_ = &queue;
+    }
 
     /// For when no task can do it.
     void resume_here() const noexcept {
+        TaskQueue* const queue = reports_to_;
+        const std::shared_ptr<void> alive =
+            queue->pin(); // The coroutine may destroy this awaiter, and the executor.
         if (const std::exception_ptr error = attempt([coroutine = coroutine_] { coroutine.resume(); })) {
-            report_without_queue("a coroutine failed", error);
+            report_on(queue, "a coroutine failed", error);
         }
     }
 
@@ -54,6 +66,7 @@ protected:
 
 private:
     std::coroutine_handle<> coroutine_;
+    TaskQueue* reports_to_ = nullptr;
     std::exception_ptr error_;
 };
 
@@ -70,17 +83,17 @@ public:
     [[nodiscard]] static bool await_ready() noexcept { return false; }
 
     void await_suspend(std::coroutine_handle<> suspended) {
-        suspend(suspended);
+        suspend(suspended, *queue_);
         const std::optional<SendOptions> options = std::move(options_);
         Task task = make_task();
         task.set_priority(priority_);
-        Worker* const sender = queue_->engine().own_worker();
-        if (queue_->setup().overflow == Overflow::drop_oldest) {
+        TaskSlot* const sender = own_slot(*queue_);
+        if (queue_->overflow() == Overflow::drop_oldest) {
             // To drop it would run the coroutine all the same, and on a sender that had asked for no such
             // thing.
-            send_exempt(*queue_, sender, task, options ? &*options : nullptr);
+            options ? send_exempt(*queue_, sender, task, *options) : send_exempt(*queue_, sender, task);
         } else {
-            options ? send_task(*queue_, sender, task, &*options) : send_task(*queue_, sender, task);
+            options ? send_task(*queue_, task, *options) : send_task(*queue_, sender, task);
         }
     }
 

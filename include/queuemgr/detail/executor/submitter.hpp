@@ -1,10 +1,12 @@
 #pragma once
 
 #include <queuemgr/detail/executor/arena.hpp>
+#include <queuemgr/detail/executor/arenas.hpp>
+#include <queuemgr/detail/executor/join.hpp>
+#include <queuemgr/detail/executor/task.hpp>
 #include <queuemgr/detail/executor/task_queue.hpp>
-#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
-#include <memory>
 #include <type_traits>
 #include <utility>
 
@@ -12,12 +14,13 @@ namespace queuemgr::detail {
 
 /// The calling thread's way into an executor.
 struct Submitter {
-    explicit Submitter(TaskQueue& target) noexcept : queue(target), worker(target.engine().own_worker()) {}
+    explicit Submitter(TaskQueue& target) noexcept : queue(target), worker(own_slot(target)) {}
 
     /// A block that keeps the queue alive.
     template <class T>
     [[nodiscard]] Block allocate() const {
-        return queue.setup().exec.arenas.of(worker).allocate<T>([this] { return queue.engine().pin(); });
+        Arenas& arenas = static_cast<TaskProcessor&>(*queue.setup().processor).exec().arenas;
+        return arenas.of(worker).allocate<T>([this] { return queue.pin(); });
     }
 
     template <class Role, class F>
@@ -30,7 +33,7 @@ struct Submitter {
     void send(Task& task) const { send_task(queue, worker, task); }
 
     TaskQueue& queue;
-    Worker* worker; ///< Null outside the executor's workers.
+    TaskSlot* worker; ///< Null outside the executor's workers.
 };
 
 } // namespace queuemgr::detail

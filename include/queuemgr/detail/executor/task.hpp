@@ -2,7 +2,6 @@
 
 #include <queuemgr/detail/executor/arena.hpp>
 #include <queuemgr/detail/executor/join.hpp>
-#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/outcome.hpp>
 
 #include <array>
@@ -11,7 +10,6 @@
 #include <cstdint>
 #include <cstring>
 #include <exception>
-#include <memory>
 #include <new>
 #include <type_traits>
 #include <utility>

@@ -2,11 +2,9 @@
 
 #include <queuemgr/container/concept.hpp>
 #include <queuemgr/detail/container/stealing_container.hpp>
-#include <queuemgr/detail/executor/task.hpp>
 #include <queuemgr/detail/executor/task_fifo.hpp>
 
 #include <algorithm>
-#include <cstddef>
 #include <optional>
 #include <utility>
 

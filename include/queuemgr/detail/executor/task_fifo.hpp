@@ -4,11 +4,10 @@
 #include <queuemgr/container/fifo.hpp>
 #include <queuemgr/detail/executor/task_index.hpp>
 #include <queuemgr/detail/sync/backoff_lock.hpp>
-#include <queuemgr/detail/sync/counter.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <utility>
 
@@ -24,7 +23,7 @@ public:
     using Place = typename Index::Place;
 
     [[gnu::always_inline]] void push(E&& entry) {
-        if (entry.item().priority() == 0 && !entry.item().indexed() && !entry.terms.exempt()) [[likely]] {
+        if (entry.item().priority() == 0 && !entry.item().indexed() && !entry.options().exempt()) [[likely]] {
             fifo_.push(std::move(entry));
         } else {
             push_to_index(std::move(entry));

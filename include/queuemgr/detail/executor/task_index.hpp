@@ -3,7 +3,6 @@
 #include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/util/node_pool.hpp>
 
-#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -55,7 +54,7 @@ public:
             spare_link_.value() = {listed.awaited, place};
             by_join_.insert(std::exchange(spare_link_, {}));
         }
-        Tasks& tasks = entry.terms.exempt() ? exempt_ : usual_;
+        Tasks& tasks = entry.options().exempt() ? exempt_ : usual_;
         listed.entry.emplace(std::move(entry));
         spare_task_.key() = place;
         tasks.insert(tasks.end(), std::exchange(spare_task_, {}));

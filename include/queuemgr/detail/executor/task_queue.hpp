@@ -1,22 +1,50 @@
 #pragma once
 
+#include <queuemgr/balance/on_demand.hpp>
 #include <queuemgr/context.hpp>
 #include <queuemgr/detail/executor/arenas.hpp>
+#include <queuemgr/detail/executor/join.hpp>
 #include <queuemgr/detail/executor/task.hpp>
 #include <queuemgr/detail/executor/task_container.hpp>
+#include <queuemgr/detail/policy/send_calls.hpp>
+#include <queuemgr/detail/processor/observers.hpp>
+#include <queuemgr/detail/processor/processor.hpp>
+#include <queuemgr/detail/processor/queue_setup.hpp>
 #include <queuemgr/detail/queue/assembly.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/reporter.hpp>
+#include <queuemgr/options.hpp>
+#include <queuemgr/outcome.hpp>
 #include <queuemgr/result.hpp>
+#include <queuemgr/thread/jthreads.hpp>
 
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
-#include <string>
 #include <utility>
 
 namespace queuemgr::detail {
 
+/// A worker's place in an executor. Its worker alone writes the fields.
+struct TaskSlot : QueueSlot {
+    const void* serving = nullptr; ///< What the task in hand is a part of.
+    Counter timed_out;             ///< `finished` + 1 when a wait last timed out. Others read it.
+    Flag blocked;                  ///< It sleeps in a wait. Others read it.
+    // For `ManagedBlock::stalled`.
+    std::uint64_t progress = 0;
+    TimePoint progress_seen = at_once;
+};
+
 /// An executor's Exec policy.
 struct RunTask {
+    using Slot = TaskSlot;
+
+    template <class>
+    static constexpr bool ignores_context = true; ///< But for the worker's index.
     static void process(Task& task, Context<Task>& context) { task.run(context.worker_index()); }
 
     /// A task with a join, and that has not run, fails there, and not in `OnError` or `wait`.
@@ -37,9 +65,15 @@ struct RunTask {
 template <class Threads, class Balancer>
 using TaskAssembly = Assembly<Task, TaskContainer, Threads, Balancer, RunTask>;
 
-/// The shared state of a `QueueMgr` of tasks, which is the same type for any thread policy and balancer.
-/// Futures hold on to it, and so may outlive their executor.
+/// The queue of an executor, which is the same type for any thread policy and balancer. Futures hold on to
+/// it, and so may outlive their executor.
 using TaskQueue = TaskAssembly<JThreads, OnDemand>::State;
+using TaskProcessor = Processor<TaskAssembly<JThreads, OnDemand>::Traits, RunTask>;
+
+/// The calling thread's slot, or null.
+[[nodiscard, gnu::always_inline]] inline TaskSlot* own_slot(const TaskQueue& queue) noexcept {
+    return static_cast<TaskSlot*>(queue.own_slot());
+}
 
 /// The role of a task that nobody waits for. What it throws is a failure of the queue's.
 struct Posted {
@@ -52,60 +86,62 @@ struct Posted {
     static void miss(Join* /*join*/, Outcome /*outcome*/, std::exception_ptr /*error*/) noexcept {}
 };
 
-[[noreturn, gnu::noinline]] inline void refuse_task() { raise(Closed()); }
-
-/// Sends a task, and waits for room if need be. If that throws, the task is withdrawn.
-inline void send_task(TaskQueue& queue, Worker* sender, Task& task, const SendOptions* options) {
+/// Has `send()` send the task. If that throws or is refused, the task is withdrawn.
+template <class Send>
+[[gnu::always_inline]] inline void send_or_withdraw(Task& task, Send send) {
     const AtExit unless_accepted([&] { task.withdraw(); });
-    if (queue.intake().send_from(sender, task, options, never) != SendStatus::accepted) [[unlikely]] {
-        refuse_task();
+    if (send() != SendStatus::accepted) [[unlikely]] {
+        refuse_closed();
     }
+}
+
+// These wait for room if need be.
+
+inline void send_task(TaskQueue& queue, Task& task, const SendOptions& options) {
+    send_or_withdraw(task, [&] { return queue.send(task, never, options); });
 }
 
 // The usual cases, each compiled once for all callables, and without the others' code in its way.
 
-[[gnu::noinline, gnu::flatten]] inline void send_from_worker(TaskQueue& queue, Worker& sender, Task& task) {
-    send_task(queue, &sender, task, nullptr);
+[[gnu::noinline, gnu::flatten]] inline void send_from_worker(TaskQueue& queue, TaskSlot& sender, Task& task) {
+    send_or_withdraw(task, Inlined{[&] { return queue.send_from(&sender, task, never); }});
 }
 
 [[gnu::noinline, gnu::flatten]] inline void send_from_outside(TaskQueue& queue, Task& task) {
-    send_task(queue, nullptr, task, nullptr);
+    send_or_withdraw(task, Inlined{[&] { return queue.send_from(nullptr, task, never); }});
 }
 
-inline void send_task(TaskQueue& queue, Worker* sender, Task& task) {
+inline void send_task(TaskQueue& queue, TaskSlot* sender, Task& task) {
     sender != nullptr ? send_from_worker(queue, *sender, task) : send_from_outside(queue, task);
 }
 
 /// Sends a task that carries on earlier work: it neither waits for room nor takes part in overflow. If that
 /// throws, the task is withdrawn.
-inline void send_exempt(TaskQueue& queue, Worker* sender, Task& task, const SendOptions* options) {
-    if (sender != nullptr && options == nullptr && queue.setup().overflow != Overflow::drop_oldest) {
+void send_exempt(TaskQueue& queue, TaskSlot* sender, Task& task,
+                 const std::same_as<SendOptions> auto&... options) {
+    if (sender != nullptr && sizeof...(options) == 0 && queue.overflow() != Overflow::drop_oldest) {
         return send_from_worker(queue, *sender, task); // That does neither.
     }
-    const AtExit unless_accepted([&] { task.withdraw(); });
-    if (queue.intake().send_exempt(task, options) != SendStatus::accepted) [[unlikely]] {
-        refuse_task();
-    }
+    send_or_withdraw(task, [&] { return queue.send_exempt(task, options...); });
 }
 
-/// For an error that belongs to no executor.
-[[gnu::noinline]] inline void report_without_queue(const char* what,
+/// `queue` is null for an error that belongs to no executor.
+[[gnu::cold, gnu::noinline]] inline void report_on(TaskQueue* queue, const char* what,
                                                    const std::exception_ptr& error) noexcept {
-    const std::string no_name;
-    Reporter(no_name).report(what, error);
+    queue != nullptr ? queue->reporter().report(what, error) : Reporter({}, {}).report(what, error);
 }
 
 /// While it lives, the calling worker runs a task of `join`.
 class Serving {
 public:
     Serving(TaskQueue& queue, const Join& join) noexcept
-        : slot_(queue.engine().own_worker()->serving), outer_(std::exchange(slot_, &join)) {}
+        : serving_(own_slot(queue)->serving), outer_(std::exchange(serving_, &join)) {}
     Serving(const Serving&) = delete;
     Serving& operator=(const Serving&) = delete;
-    ~Serving() { slot_ = outer_; }
+    ~Serving() { serving_ = outer_; }
 
 private:
-    const void*& slot_;
+    const void*& serving_;
     const void* outer_;
 };
 

@@ -6,7 +6,6 @@
 #include <queuemgr/detail/util/exceptions.hpp>
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <type_traits>

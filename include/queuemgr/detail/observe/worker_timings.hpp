@@ -1,6 +1,5 @@
 #pragma once
 
-#include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/histogram.hpp>
 

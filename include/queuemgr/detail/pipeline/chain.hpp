@@ -2,19 +2,31 @@
 
 // Turns a pipeline's arguments into its stages, and checks their types from one to the next.
 
+#include <queuemgr/balance/concept.hpp>
 #include <queuemgr/detail/pipeline/link.hpp>
+#include <queuemgr/detail/pipeline/sink.hpp>
+#include <queuemgr/detail/pipeline/stage_input.hpp>
 #include <queuemgr/detail/pipeline/stage_queue.hpp>
+#include <queuemgr/detail/processor/observers.hpp>
+#include <queuemgr/detail/processor/queue_setup.hpp>
+#include <queuemgr/detail/queue/assembly.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/reporter.hpp>
 #include <queuemgr/make_queue.hpp>
+#include <queuemgr/options.hpp>
+#include <queuemgr/queue_mgr.hpp>
+#include <queuemgr/result.hpp>
 #include <queuemgr/stage.hpp>
+#include <queuemgr/stage_item.hpp>
 
 #include <cstddef>
 #include <memory>
 #include <ranges>
-#include <stdexcept>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace queuemgr::detail {
 
@@ -132,7 +144,8 @@ template <class Policy>
 template <class Out>
 class Chain {
 public:
-    explicit Chain(std::shared_ptr<Sink<Out>> sink) noexcept : sink_(std::move(sink)) {}
+    Chain(std::shared_ptr<Sink<Out>> sink, Reporter::Handler on_report) noexcept
+        : sink_(std::move(sink)), on_report_(std::move(on_report)) {}
 
     template <std::size_t Index, class T>
     [[nodiscard]] std::shared_ptr<StageInput<T, Out>> make() {
@@ -149,21 +162,21 @@ public:
                                                            Rest&... rest) {
         using Passed = PassedBy<Index, T, Stage<Flat, F, Policies...>>;
         using Linked = Link<T, Passed, Out, Flat>;
-        using Queue = typename SortOf<Policies..., Linked>::Type::template Queue<T, ExecFor<F, T>>;
-        using Parts = typename AssemblyOf<Queue>::Type;
-        using Setup = typename Parts::Setup;
-        static_assert(!(Delivers<Policies, typename Setup::Result> || ...),
+        using Spelled = typename SortOf<Policies..., Linked>::Type::template Queue<T, ExecFor<F, T>>;
+        using Parts = typename AssemblyOf<Spelled>::Type;
+        using Traits = typename Parts::Traits;
+        static_assert(!(Delivers<Policies, typename Traits::Result> || ...),
                       "queuemgr: a stage passes its results on, so none of its observers may have `deliver`");
 
         std::shared_ptr<StageInput<Passed, Out>> next = make<Index + 1, Passed>(rest...);
         Options options = completed(std::move(stage.options), Index);
-        const bool in_order = sink_->setup()->ordered && !Store<Setup>::tracks_running;
+        const bool in_order = sink_->setup()->ordered && !Traits::Channel::tracks_running;
         // A sink's calls are the pipeline's output, so they do not overlap unless it has asked for threads.
         if (in_order && std::is_void_v<Passed> && !options.max_threads.given() && options.min_threads <= 1U &&
             !(LoadBalancePolicy<Policies> || ...)) {
             options.max_threads = 1;
         }
-        order_is_needed_ = order_is_needed_ || options.max_threads == 1U || Store<Setup>::tracks_running ||
+        order_is_needed_ = order_is_needed_ || options.max_threads == 1U || Traits::Channel::tracks_running ||
                            std::is_void_v<Passed>;
 
         Route<Passed, Out>* route = nullptr;
@@ -178,14 +191,18 @@ public:
         auto queue = std::apply(make_queue, stage.policies);
         queue->setup().retries_in_order = in_order;
         queue->setup().flushes_when_closed = Index == 0;
-        return std::make_shared<StageQueue<Setup, Linked, Passed, Out>>(std::move(queue), *route,
-                                                                        std::move(next), sink_, Index);
+        return std::make_shared<StageQueue<Traits, Linked, Passed, Out>>(std::move(queue), *route,
+                                                                         std::move(next), sink_, Index);
     }
 
 private:
     [[nodiscard]] Options completed(Options options, std::size_t index) const {
         if (options.name.empty()) {
             options.name = "stage " + std::to_string(index);
+        }
+        sink_->setup()->stage_names[index] = options.name;
+        if (!options.on_report) {
+            options.on_report = on_report_;
         }
         if (!options.capacity.given()) {
             options.capacity = default_stage_capacity;
@@ -195,6 +212,7 @@ private:
     }
 
     std::shared_ptr<Sink<Out>> sink_;
+    Reporter::Handler on_report_;
     /// One of the stages made so far can tell in which order its items come. The others need not wait for it.
     bool order_is_needed_ = false;
 };
@@ -214,21 +232,22 @@ template <class In, class Out, class... Parts>
     constexpr std::size_t usual_window = 4096;
     const std::size_t window = options.window.checked("window", usual_window);
     const std::size_t max_ready = options.max_ready.checked("max_ready", 0);
-    const auto refuse_if = [](bool wrong, const char* reason) {
-        if (wrong) {
-            raise(std::invalid_argument(std::string("queuemgr: ") + reason));
-        }
-    };
+    const auto refuse_if = [](bool wrong, const char* reason) { wrong ? refuse_argument({reason}) : void(); };
     refuse_if(window == 0, "window is 0, but must be at least 1");
     refuse_if(options.window.given() && !options.ordered, "window is set, but the pipeline is not ordered");
     refuse_if(std::is_void_v<Out> && (options.on_ready || max_ready != 0),
               "on_ready or max_ready is set, but a one-way pipeline has no results");
 
     if constexpr (std::is_same_v<Yielded, Out> && !std::is_same_v<Yielded, Unknown>) {
-        std::shared_ptr<PipelineSetup> setup(new PipelineSetup{std::move(options.name), options.ordered,
-                                                               window, max_ready, std::move(options.on_ready),
-                                                               find_error_handler<StageItem>(parts...)});
-        return Chain<Out>(std::make_shared<Sink<Out>>(std::move(setup))).template make<0, In>(parts...);
+        std::shared_ptr<PipelineSetup> setup(new PipelineSetup{{std::move(options.name), options.on_report},
+                                                               options.ordered,
+                                                               window,
+                                                               max_ready,
+                                                               std::move(options.on_ready),
+                                                               find_error_handler<StageItem>(parts...),
+                                                               std::vector<std::string>(sizeof...(parts))});
+        return Chain<Out>(std::make_shared<Sink<Out>>(std::move(setup)), std::move(options.on_report))
+            .template make<0, In>(parts...);
     } else {
         return nullptr;
     }

@@ -3,7 +3,6 @@
 #include <queuemgr/detail/sync/primitives.hpp>
 
 #include <memory>
-#include <utility>
 #include <vector>
 
 namespace queuemgr::detail {

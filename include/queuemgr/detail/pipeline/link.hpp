@@ -3,12 +3,18 @@
 #include <queuemgr/detail/pipeline/low_watermark.hpp>
 #include <queuemgr/detail/pipeline/sink.hpp>
 #include <queuemgr/detail/pipeline/stage_input.hpp>
-#include <queuemgr/detail/queue/observers.hpp>
+#include <queuemgr/detail/processor/observers.hpp>
+#include <queuemgr/detail/processor/queue_base.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/detail/util/range_items.hpp>
 #include <queuemgr/options.hpp>
+#include <queuemgr/outcome.hpp>
 #include <queuemgr/result.hpp>
+#include <queuemgr/stage_item.hpp>
 
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <ranges>
@@ -39,7 +45,7 @@ template <class Passed, class Out>
 struct Route {
     std::shared_ptr<StageInput<Passed, Out>> next; ///< Null for the last stage.
     std::shared_ptr<Sink<Out>> sink;
-    Engine* engine = nullptr; ///< The stage's own.
+    QueueBase* queue = nullptr; ///< The stage's own.
     std::size_t index = 0;
     std::unique_ptr<LowWatermark> low_watermark;
     bool blocks = true; ///< Whether a sender waits when the stage is full.
@@ -51,9 +57,10 @@ template <class T, class Passed, class Out, bool Flat>
 class Link {
 public:
     using Final = typename Sink<Out>::Result;
+    using Reservation = typename Sink<Out>::Reservation;
 
     struct Stamp {
-        Slot<Final>* slot = nullptr;
+        Reservation* reservation = nullptr;
     };
 
     /// Once the queue is made, `home` points to its route, which is then to be filled in.
@@ -69,71 +76,72 @@ public:
     void deliver(Stamp& stamp, Result<T, Value>&& result) noexcept {
         route_.low_watermark->end_if_due();
         if (!result.ok()) [[unlikely]] {
-            hand_back(stamp.slot, ResultAccess::as_failure(std::move(result)));
+            hand_back(stamp.reservation, ResultAccess::as_failure(std::move(result)));
         } else if constexpr (Flat) {
             auto&& elements = elements_of(result.value());
-            Slot<Final>* slot = route_.sink->split(stamp.slot, std::ranges::size(elements));
+            Reservation* reservation = route_.sink->split(stamp.reservation, std::ranges::size(elements));
             for (Passed& element : elements) {
-                pass_element_on<Value>(element, slot);
-                slot += slot != nullptr ? 1 : 0;
+                pass_element_on<Value>(element, reservation);
+                reservation += reservation != nullptr ? 1 : 0;
             }
         } else if constexpr (!std::is_void_v<Value>) {
-            pass_on(result.value(), stamp.slot);
+            pass_on(result.value(), stamp.reservation);
         } else {
-            route_.sink->give_up(stamp.slot);
+            route_.sink->give_up(stamp.reservation);
         }
     }
 
-    void withdrawn(Stamp& stamp) noexcept { route_.sink->give_up(stamp.slot); }
+    void withdrawn(Stamp& stamp) noexcept { route_.sink->give_up(stamp.reservation); }
     void ran_dry(hook::RanDry /*hook*/) noexcept { route_.sink->flusher().look(); }
     void trim(hook::Trim /*hook*/) noexcept { route_.sink->shrink_to_fit(); }
 
 private:
     /// The elements of a range that may not own them are the user's, and so are copied.
     template <class Range, class Element>
-    void pass_element_on(Element& element, Slot<Final>* slot) noexcept {
+    void pass_element_on(Element& element, Reservation* reservation) noexcept {
         if constexpr (OwnsElements<Range> || std::is_same_v<Range, std::optional<Element>>) {
-            pass_on(element, slot);
+            pass_on(element, reservation);
         } else {
             static_assert(std::is_copy_constructible_v<Element>,
                           "queuemgr: this flat_stage's range may not own its elements, and they cannot be "
                           "copied; return a std::vector");
             std::optional<Held<Element>> copy;
             if (std::exception_ptr error = attempt([&] { copy.emplace(std::as_const(element)); })) {
-                route_.sink->put(slot, failure<T>(Outcome::failed, nullptr, std::move(error)));
+                route_.sink->put(reservation, failure<T>(Outcome::failed, nullptr, std::move(error)));
             } else {
-                pass_on(copy->get(), slot);
+                pass_on(copy->get(), reservation);
             }
         }
     }
 
     template <class Value>
-    void pass_on(Value& value, Slot<Final>* slot) noexcept {
+    void pass_on(Value& value, Reservation* reservation) noexcept {
         if (route_.next) {
-            route_.next->forward(value, slot, *route_.engine);
+            route_.next->forward(value, reservation, *route_.queue);
         } else if constexpr (std::is_same_v<Value, Out>) {
             std::optional<Held<Out>> held;
             std::exception_ptr error = attempt([&] { held.emplace(std::move(value)); });
-            route_.sink->put(slot, held ? Final(std::move(*held))
-                                        : failure(Outcome::failed, std::addressof(value), std::move(error)));
+            route_.sink->put(reservation,
+                             held ? Final(std::move(*held))
+                                  : failure(Outcome::failed, std::addressof(value), std::move(error)));
         }
     }
 
-    [[gnu::noinline]] void hand_back(Slot<Final>* slot, Failure<T> own) noexcept {
+    [[gnu::noinline]] void hand_back(Reservation* reservation, Failure<T> own) noexcept {
         const Outcome outcome = own.outcome();
         std::exception_ptr error = own.error(); // The handler may move from `own`, and then throw.
         if (on_error_ && route_.sink->gate().run("OnError failed", [&] { on_error_(own); })) {
-            return route_.sink->give_up(slot);
+            return route_.sink->give_up(reservation);
         }
         Final result =
             failure(outcome, own.has_item() ? std::addressof(own.item()) : nullptr, std::move(error));
         own = Failure<T>(Held<void>()); // The receiver is to be the last to hold the exception.
-        route_.sink->put(slot, std::move(result));
+        route_.sink->put(reservation, std::move(result));
     }
 
     template <class Item>
     [[nodiscard]] Final failure(Outcome outcome, Item* item, std::exception_ptr error) const noexcept {
-        return {outcome, Held<StageItem>(box_item(item, route_.index, *route_.engine)), std::move(error)};
+        return {outcome, Held<StageItem>(box_item(item, route_.index, *route_.queue)), std::move(error)};
     }
 
     Route<Passed, Out> route_;

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <queuemgr/detail/pool/engine.hpp>
+#include <queuemgr/detail/scheduler/source.hpp>
 #include <queuemgr/detail/sync/adaptive_backoff.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/sync/time.hpp>
 
 #include <atomic>
 #include <chrono>
@@ -13,13 +14,13 @@ namespace queuemgr::detail {
 /// Lets a thread that finds a quick stage full sleep until the stage has worked off most of its backlog.
 ///
 /// A queue wakes a sender for each free place. That is right when items are slow, but when they are quicker
-/// than a context switch the two would take turns every few items. Only speed depends on this class: the
+/// than a context switch the two would wait turns every few items. Only speed depends on this class: the
 /// sleep is short, and an ordinary send follows it.
 class LowWatermark {
 public:
-    LowWatermark(Engine& engine, Source& stage) noexcept : engine_(engine), stage_(stage) {}
+    explicit LowWatermark(Source& stage) noexcept : stage_(stage) {}
 
-    [[gnu::noinline]] void take() noexcept {
+    [[gnu::noinline]] void wait() noexcept {
         constexpr std::size_t least_backlog = 32;
         constexpr std::chrono::milliseconds longest(5);
         const std::size_t backlog = stage_.pending_guess();
@@ -31,8 +32,7 @@ public:
         const auto over_or_awaited = [&] {
             return over() || (ends_at_.store(level, std::memory_order_relaxed), over());
         };
-        const bool in_time =
-            engine_.block(engine_.waiters, deadline_in(longest), over, over, over_or_awaited);
+        const bool in_time = stage_.wait(stage_.others, deadline_in(longest), over, over, over_or_awaited);
         const SpinGuard guard(lock_);
         backoff_.learn(in_time);
     }
@@ -42,7 +42,7 @@ public:
         const std::size_t level = ends_at_.load(std::memory_order_relaxed);
         if (level != 0 && stage_.pending_guess() <= level) [[unlikely]] {
             ends_at_.store(0, std::memory_order_relaxed);
-            engine_.notify(engine_.waiters);
+            stage_.notify(stage_.others);
         }
     }
 
@@ -52,7 +52,6 @@ private:
         return backoff_.due();
     }
 
-    Engine& engine_;
     Source& stage_;
     /// The backlog that a sleeper waits for, or 0. It is a plain atomic, as nothing but timing depends on it.
     std::atomic<std::size_t> ends_at_{0};

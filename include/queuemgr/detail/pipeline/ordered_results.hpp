@@ -1,10 +1,11 @@
 #pragma once
 
+#include <queuemgr/detail/channel/reorder_buffer.hpp>
 #include <queuemgr/detail/container/segmented_queue.hpp>
-#include <queuemgr/detail/pipeline/window.hpp>
-#include <queuemgr/detail/pool/reporter.hpp>
-#include <queuemgr/detail/queue/unseen_failures.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/util/first_failure.hpp>
+#include <queuemgr/detail/util/reporter.hpp>
 
 #include <cstddef>
 #include <optional>
@@ -13,7 +14,7 @@
 namespace queuemgr::detail {
 
 /// The results of an ordered pipeline; on a one-way one, only the places of its items. It synchronises
-/// itself, and may be called under the pool's lock.
+/// itself, and may be called in the condition of a wait.
 ///
 /// Receivers read the window directly. A sender that finds it full sets aside the results at its front, so a
 /// receiver that is late holds nobody up. If `counted`, a result is receivable only once it is set aside,
@@ -21,21 +22,17 @@ namespace queuemgr::detail {
 template <class Result>
 class OrderedResults {
 public:
-    OrderedResults(Reporter& reporter, bool counted) : reporter_(reporter), counted_(counted) {
-        set_aside(); // From now on, the first slot that is empty is always awaited.
-    }
+    OrderedResults(Reporter& reporter, bool counted) : reporter_(reporter), counted_(counted) {}
     OrderedResults(const OrderedResults&) = delete;
     OrderedResults& operator=(const OrderedResults&) = delete;
 
     ~OrderedResults() {
-        UnseenFailures unseen(reporter_);
-        for (std::optional<Result> result; try_pop(result);) {
-            unseen.add(*result);
-        }
+        discard_unreceived<Result>(reporter_,
+                                   [this](std::optional<Result>& result) { return try_pop(result); });
     }
 
-    /// Appending to it needs the lock of the first stage's inbox.
-    [[nodiscard]] Window<Result>& window() noexcept { return window_; }
+    /// Reserving needs the lock of the first stage's channel.
+    [[nodiscard]] ReorderBuffer<Result, true>& window() noexcept { return window_; }
 
     [[nodiscard]] bool counted() const noexcept { return counted_; }
 
@@ -44,7 +41,8 @@ public:
         const SpinGuard guard(lock_);
         std::size_t count = 0;
         for (std::optional<Result> result; window_.try_pop(result); ++count) {
-            reporter_.retry_forever("no memory for a result", [&] { aside_.push(std::move(*result)); });
+            reporter_.retry_forever(under_lock("no memory for a result"),
+                                    [&] { aside_.push(std::move(*result)); });
         }
         return count;
     }
@@ -75,12 +73,12 @@ public:
     /// The results that wait behind an unfinished item. Call `size` first.
     [[nodiscard]] std::size_t early() noexcept {
         const SpinGuard guard(lock_);
-        return window_.results();
+        return window_.values();
     }
 
     void shrink_to_fit() noexcept {
         const SpinGuard guard(lock_);
-        static_cast<void>(window_.front()); // Frees the slots that are spent.
+        static_cast<void>(window_.front()); // Frees the reservations that are spent.
         aside_.shrink_to_fit();
     }
 
@@ -98,7 +96,7 @@ private:
     Reporter& reporter_;
     bool counted_;
     alignas(cache_line) SpinLock lock_; ///< Guards `aside_`, and reading `window_`.
-    Window<Result> window_;
+    ReorderBuffer<Result, true> window_;
     SegmentedQueue<Result> aside_;
 };
 

@@ -1,12 +1,22 @@
 #pragma once
 
+#include <queuemgr/detail/channel/sender_line.hpp>
+#include <queuemgr/detail/pipeline/sink.hpp>
 #include <queuemgr/detail/pipeline/stage_input.hpp>
 #include <queuemgr/detail/pipeline/stages.hpp>
-#include <queuemgr/detail/sync/sender_line.hpp>
+#include <queuemgr/detail/scheduler/thread_context.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/reporter.hpp>
 #include <queuemgr/options.hpp>
+#include <queuemgr/stage.hpp>
 
+#include <atomic>
+#include <cstddef>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -17,7 +27,9 @@ namespace queuemgr::detail {
 template <class In, class Out>
 class PipelineState : public std::enable_shared_from_this<PipelineState<In, Out>> {
 public:
+    using Item = In;
     using Result = typename Sink<Out>::Result;
+    using MapBuffer = typename Sink<Out>::Buffer;
 
     explicit PipelineState(std::shared_ptr<StageInput<In, Out>> first)
         : first_(std::move(first)), stages_(*first_) {}
@@ -36,7 +48,7 @@ public:
     }
 
     /// The item's results get their place in `window`, unless that is null.
-    [[nodiscard]] SendStatus send_to(Window<Result>* window, In& item, const SendOptions* options,
+    [[nodiscard]] SendStatus send_to(MapBuffer* window, In& item, const SendOptions* options,
                                      TimePoint deadline) {
         Ticket<Result> ticket{nullptr, window};
         SendStatus status = SendStatus::closed;
@@ -47,7 +59,7 @@ public:
             }
         });
         if (error) [[unlikely]] {
-            stages_.sink().give_up(ticket.slot);
+            stages_.sink().give_up(ticket.reservation);
             std::rethrow_exception(error);
         }
         return status;
@@ -59,9 +71,27 @@ public:
         }
     }
 
+    // For a `Mapping`.
+
+    [[nodiscard]] std::shared_ptr<void> pin() { return this->shared_from_this(); }
+    [[nodiscard]] Reporter& reporter() const noexcept { return stages_.sink().reporter(); }
+    [[nodiscard]] bool abandoned() const noexcept { return stages_.sink().abandoned(); }
+    void refuse_after_fork(const char* what) const { stages_.sink().refuse_after_fork(what); }
+    void refuse_inside(const char* call) const { stages_.refuse_inside(call); }
+    [[nodiscard]] static std::size_t usual_map_window() noexcept { return default_stage_capacity; }
+    [[nodiscard]] SendStatus send_to(MapBuffer& buffer, In& item) {
+        return send_to(&buffer, item, nullptr, never);
+    }
+    void cancel(const MapBuffer& buffer) { stages_.cancel(buffer); }
+
+    [[nodiscard]] bool wait_for_map(FunctionRef<bool()> progress) {
+        return stages_.wait_on(stages_.sink().receivers, never, true, progress, progress, progress);
+    }
+
     // For `Owner`.
 
-    [[nodiscard]] Stages<Out>& engine() noexcept { return stages_; }
+    void start() { stages_.start(); }
+    void abandon() noexcept { stages_.abandon(); }
 
     void finish() noexcept { stages_.finish(); }
 
@@ -106,12 +136,12 @@ private:
         with_line([&] { line_.join(sender); });
         const AtExit leave([&] {
             with_line([&] { line_.leave(sender); });
-            sink.engine().notify(sink.engine().senders);
+            sink.notify(sink.senders);
         });
         const auto may_offer = [&] {
             return sink.has_room(with_line([&] { return line_.ahead_of(&sender); })) || closed();
         };
-        if (!stages_.block(sink.engine().senders, deadline, true, may_offer, may_offer, may_offer)) {
+        if (!stages_.wait_on(sink.senders, deadline, true, may_offer, may_offer, may_offer)) {
             return SendStatus::full;
         }
         return send_to(sink.window(), item, options, deadline);
@@ -127,7 +157,7 @@ private:
             }
             return first_->offer(item, options, deadline, ticket);
         }
-        const ThreadContext inside = first_->engine().visit(ThreadContext::Purpose::work);
+        const ThreadContext inside = first_->queue().enter();
         return first_->offer(item, options, deadline, ticket);
     }
 

@@ -1,20 +1,21 @@
 #pragma once
 
-#include <queuemgr/balance/on_demand.hpp>
+#include <queuemgr/detail/channel/reorder_buffer.hpp>
+#include <queuemgr/detail/channel/result_channel.hpp>
 #include <queuemgr/detail/pipeline/flusher.hpp>
 #include <queuemgr/detail/pipeline/ordered_results.hpp>
-#include <queuemgr/detail/pipeline/window.hpp>
-#include <queuemgr/detail/pool/engine.hpp>
-#include <queuemgr/detail/pool/failure_log.hpp>
-#include <queuemgr/detail/queue/callback_gate.hpp>
-#include <queuemgr/detail/queue/results.hpp>
+#include <queuemgr/detail/processor/callback_gate.hpp>
+#include <queuemgr/detail/scheduler/waitable.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/sync/spin_lock.hpp>
+#include <queuemgr/detail/util/first_failure.hpp>
+#include <queuemgr/detail/util/held.hpp>
+#include <queuemgr/detail/util/reporter.hpp>
+#include <queuemgr/outcome.hpp>
 #include <queuemgr/result.hpp>
-#include <queuemgr/stage.hpp>
 #include <queuemgr/stage_item.hpp>
-#include <queuemgr/thread/jthreads.hpp>
 
 #include <cstddef>
-#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -27,70 +28,59 @@ namespace queuemgr::detail {
 
 /// What a pipeline is made with and never changes.
 struct PipelineSetup {
-    std::string name;
+    Reporter reporter;
     bool ordered;
     std::size_t window;
     std::size_t max_ready; ///< 0 is unlimited.
     std::function<void()> on_ready;
     UniqueFunction<void(Failure<StageItem>&)> on_error;
+    std::vector<std::string> stage_names;
 };
 
-/// A source with no items, for an engine that only lets callers block.
-class NoItems : public Source {
-    void serve(Worker& /*worker*/, FunctionRef<bool()> /*rest*/) noexcept override {}
-    void lock() noexcept override {}
-    void unlock() noexcept override {}
-    std::size_t pending() noexcept override { return 0; }
-    Bell& bell() noexcept override { return bell_; }
-    std::size_t pending_guess() noexcept override { return 0; }
-    bool finished() noexcept override { return true; }
-
-    Bell bell_;
+/// A base class, so that the setup outlives the others.
+struct PipelineSetupOwner {
+    std::shared_ptr<PipelineSetup> setup_;
 };
 
 /// Where every item leaves a pipeline, and where its callers block. The facade and each stage share it. Call
 /// it with no lock held, except where noted.
 template <class Out>
-class Sink final : NoItems {
+class Sink final : PipelineSetupOwner, public Waitable {
 public:
     using Result = queuemgr::Result<StageItem, Out>;
-    using Slot = detail::Slot<Result>;
-
+    using Buffer = ReorderBuffer<Result, true>;
+    using Reservation = typename Buffer::Reservation;
     static constexpr bool two_way = !std::is_void_v<Out>;
 
     explicit Sink(std::shared_ptr<PipelineSetup> setup)
-        : setup_(std::move(setup)),
-          engine_(*this,
-                  std::make_shared<PoolPolicies<JThreads, OnDemand>>(setup_->name, JThreads(), OnDemand()),
-                  {}),
-          failures_(engine_.reporter()),
-          gate_(engine_),
-          results_(engine_) {
+        : PipelineSetupOwner{std::move(setup)},
+          Waitable(setup_->reporter, nullptr),
+          gate_(*this),
+          results_(*this) {
         if (setup_->ordered) {
-            ordered_ = std::make_unique<OrderedResults<Result>>(engine_.reporter(),
+            ordered_ = std::make_unique<OrderedResults<Result>>(reporter(),
                                                                 setup_->on_ready || setup_->max_ready != 0);
         }
     }
+    ~Sink() { failures_.report_uncollected(reporter()); }
 
     [[nodiscard]] const std::shared_ptr<PipelineSetup>& setup() const noexcept { return setup_; }
-    [[nodiscard]] Engine& engine() noexcept { return engine_; }
-    [[nodiscard]] FailureLog& failures() noexcept { return failures_; }
+    [[nodiscard]] FirstFailure& failures() noexcept { return failures_; }
     [[nodiscard]] CallbackGate& gate() noexcept { return gate_; }
     [[nodiscard]] Flusher& flusher() noexcept { return flusher_; }
-    /// Where sends get their slots; null unless the pipeline is ordered.
-    [[nodiscard]] Window<Result>* window() noexcept { return ordered_ ? &ordered_->window() : nullptr; }
+    /// Where sends get their reservations; null unless the pipeline is ordered.
+    [[nodiscard]] Buffer* window() noexcept { return ordered_ ? &ordered_->window() : nullptr; }
 
-    // For the stages. `slot` is null if the item has no place in any order.
+    // For the stages. `reservation` is null if the item has no place in any order.
 
-    void put(Slot* slot, Result&& result) noexcept {
+    void put(Reservation* reservation, Result&& result) noexcept {
         if constexpr (!two_way) {
-            std::string stage; // The handler may move from `result`, and then throw.
-            static_cast<void>(attempt([&] { stage = result.item().stage(); }));
-            gate_.report(result, setup_->on_error, failures_, stage);
-            give_up(slot);
-        } else if (slot != nullptr) {
-            slot->result.emplace(std::move(result));
-            fill(*slot);
+            gate_.report(result, setup_->on_error, failures_,
+                         setup_->stage_names[result.item().stage_index()].c_str());
+            give_up(reservation);
+        } else if (reservation != nullptr) {
+            reservation->value.emplace(std::move(result));
+            fill(*reservation);
         } else {
             results_.push(std::move(result));
             announce(1);
@@ -98,44 +88,44 @@ public:
     }
 
     /// For an item that ends with no result.
-    void give_up(Slot* slot) noexcept {
-        if (slot != nullptr) {
-            fill(*slot);
+    void give_up(Reservation* reservation) noexcept {
+        if (reservation != nullptr) {
+            fill(*reservation);
         }
     }
 
-    /// Returns the first of `count` consecutive slots that take the place of `slot`.
-    [[nodiscard]] Slot* split(Slot* slot, std::size_t count) noexcept {
-        if (slot == nullptr || count == 1) {
-            return slot;
+    /// Returns the first of `count` consecutive reservations that take the place of `reservation`.
+    [[nodiscard]] Reservation* split(Reservation* reservation, std::size_t count) noexcept {
+        if (reservation == nullptr || count == 1) {
+            return reservation;
         }
-        Slot* first = nullptr;
+        Reservation* first = nullptr;
         if (count > 0) {
-            engine_.reporter().retry_forever("no memory to keep results in order", [&] {
-                slot->parts = std::make_unique<typename Slot::Parts>(count);
+            reporter().retry_forever("no memory to keep results in order", [&] {
+                reservation->parts = std::make_unique<typename Buffer::Parts>(count);
             });
-            for (Slot& part : slot->parts->slots) {
-                part.window = slot->window;
+            for (Reservation& part : reservation->parts->reservations) {
+                part.buffer = reservation->buffer;
             }
-            first = slot->parts->slots.data();
+            first = reservation->parts->reservations.data();
         }
-        fill(*slot);
+        fill(*reservation);
         return first;
     }
 
     /// For an item whose next stage has been stopped. A detaching `shutdown` is not there to return it.
-    void strand(Slot* slot, StageItem item) noexcept {
+    void strand(Reservation* reservation, StageItem item) noexcept {
         if (two_way && detached()) {
-            put(slot, Result(Outcome::cancelled, Held<StageItem>(std::move(item)), nullptr));
+            put(reservation, Result(Outcome::cancelled, Held<StageItem>(std::move(item)), nullptr));
         } else {
             keep(std::move(item));
-            give_up(slot);
+            give_up(reservation);
         }
     }
 
     /// Keeps an item for `shutdown` to return.
     void keep(StageItem item) noexcept {
-        engine_.reporter().retry_forever("no memory to hand an item back", [&] {
+        reporter().retry_forever("no memory to hand an item back", [&] {
             const SpinGuard guard(kept_lock_);
             kept_.push_back(std::move(item));
         });
@@ -160,13 +150,13 @@ public:
 
     [[nodiscard]] bool try_pop(std::optional<Result>& result) noexcept {
         if (ordered_ && ordered_->try_pop(result)) {
-            engine_.notify(engine_.senders);
+            notify(senders);
             return true;
         }
         return results_.try_pop(result);
     }
 
-    // Conditions to block on, which may be called under the pool's lock.
+    // Conditions to wait for, which any waiter may test.
 
     /// A guess at `ready` that is cheaper to poll.
     [[nodiscard]] std::size_t ready_guess() noexcept {
@@ -180,29 +170,29 @@ public:
     /// The results that wait behind an unfinished item.
     [[nodiscard]] std::size_t early() noexcept { return two_way && ordered_ ? ordered_->early() : 0; }
 
-    /// Whether a send is within `window` and `max_ready`, if `others` go first.
-    [[nodiscard]] bool has_room(std::size_t others) noexcept {
+    /// Whether a send is within `window` and `max_ready`, if `ahead` go first.
+    [[nodiscard]] bool has_room(std::size_t ahead) noexcept {
         if (setup_->max_ready != 0) [[unlikely]] {
-            results_.meet_receivers();
-            if (ready() + others >= setup_->max_ready) {
+            results_.synchronise_with_receivers();
+            if (ready() + ahead >= setup_->max_ready) {
                 return false;
             }
         }
-        return !ordered_ || ordered_->has_room(setup_->window, others);
+        return !ordered_ || ordered_->has_room(setup_->window, ahead);
     }
 
 private:
-    void fill(Slot& slot) noexcept {
-        const bool ours = slot.window == window(); // Else it is a map's.
-        if (slot.fill()) [[unlikely]] {
+    void fill(Reservation& reservation) noexcept {
+        const bool ours = reservation.buffer == window(); // Else it is a map's.
+        if (reservation.fill()) [[unlikely]] {
             tell_readers(ours);
         }
     }
 
     [[gnu::noinline]] void tell_readers(bool ours) noexcept {
         const std::size_t count = ours && ordered_->counted() ? ordered_->set_aside() : 0;
-        engine_.notify(engine_.receivers);
-        engine_.notify(engine_.senders);
+        notify(receivers);
+        notify(senders);
         announce(count);
     }
 
@@ -212,16 +202,14 @@ private:
         }
     }
 
-    std::shared_ptr<PipelineSetup> setup_;
-    Engine engine_;
     std::unique_ptr<OrderedResults<Result>> ordered_;
-    FailureLog failures_;
+    FirstFailure failures_;
     Flusher flusher_;
     sync::Atomic<bool> detached_{false};
     SpinLock kept_lock_;
     std::vector<StageItem> kept_; ///< Under `kept_lock_`.
     alignas(cache_line) CallbackGate gate_;
-    Results<Result> results_; ///< Those without a slot.
+    ResultChannel<Result> results_; ///< Those without a reservation.
 };
 
 } // namespace queuemgr::detail

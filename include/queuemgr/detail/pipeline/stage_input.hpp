@@ -1,18 +1,22 @@
 #pragma once
 
+#include <queuemgr/detail/channel/reorder_buffer.hpp>
 #include <queuemgr/detail/pipeline/flusher.hpp>
 #include <queuemgr/detail/pipeline/sink.hpp>
-#include <queuemgr/detail/pool/engine.hpp>
-#include <queuemgr/detail/queue/ledger.hpp>
+#include <queuemgr/detail/processor/queue_base.hpp>
+#include <queuemgr/detail/scheduler/thread_context.hpp>
+#include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/options.hpp>
-#include <queuemgr/stage.hpp>
+#include <queuemgr/outcome.hpp>
 #include <queuemgr/stage_item.hpp>
+#include <queuemgr/stats.hpp>
 
 #include <chrono>
 #include <cstddef>
 #include <exception>
 #include <memory>
-#include <string>
 #include <utility>
 
 namespace queuemgr::detail {
@@ -23,66 +27,56 @@ class AnyStage : public Flusher::Stage, public std::enable_shared_from_this<AnyS
 public:
     using Result = typename Sink<Out>::Result;
 
-    AnyStage(std::shared_ptr<Sink<Out>> sink, std::size_t index, Engine& engine,
-             const Ledger& ledger) noexcept
-        : sink_(std::move(sink)), index_(index), engine_(engine), ledger_(ledger) {}
+    using Buffer = typename Sink<Out>::Buffer;
+
+    AnyStage(std::shared_ptr<Sink<Out>> sink, std::size_t index, QueueBase& queue) noexcept
+        : sink_(std::move(sink)), index_(index), queue_(queue) {}
     AnyStage(const AnyStage&) = delete;
     AnyStage& operator=(const AnyStage&) = delete;
     ~AnyStage() override = default;
 
     [[nodiscard]] Sink<Out>& sink() const noexcept { return *sink_; }
     [[nodiscard]] std::size_t index() const noexcept { return index_; }
-    [[nodiscard]] Engine& engine() const noexcept { return engine_; }
-    [[nodiscard]] const Ledger& ledger() const noexcept { return ledger_; }
-    [[nodiscard]] bool empty() const noexcept final { return ledger_.all_finished(); }
-    [[nodiscard]] const std::string& name() const noexcept { return engine_.setup()->name; }
+    [[nodiscard]] QueueBase& queue() const noexcept { return queue_; }
+    [[nodiscard]] bool empty() const noexcept final { return queue_.finished(); }
+    void flush_once() noexcept final { queue_.flush_once(); }
 
     /// Null for the last stage.
     [[nodiscard]] virtual AnyStage* next() const noexcept = 0;
-    /// Runs `body`, and meanwhile lets a batch be taken before it is full or old.
-    virtual void while_flushing(FunctionRef<void()> body) = 0;
     /// Call it before waiting for room. See `LowWatermark`.
     virtual void wait_for_low_watermark() noexcept = 0;
-    /// Destroys the waiting items that have a slot in `window`.
-    virtual void cancel(const Window<Result>& window) = 0;
+    /// Destroys the waiting items that have a reservation in `window`.
+    virtual void cancel(const Buffer& window) = 0;
     /// Refuses all sends, requests stop, and has the sink keep the waiting items.
     virtual void stop() = 0;
 
-    // These are the queue's own.
-    [[nodiscard]] virtual bool wait(TimePoint deadline) = 0;
     [[nodiscard]] virtual Stats stats() noexcept = 0;
-    virtual void resize(const Limits& limits) = 0;
-    virtual void close() noexcept = 0;
-    virtual void begin_draining() noexcept = 0;
-    virtual void drain() noexcept = 0;
-    virtual void detach() noexcept = 0;
 
 private:
     std::shared_ptr<Sink<Out>> sink_;
     std::size_t index_;
-    Engine& engine_;
-    const Ledger& ledger_;
+    QueueBase& queue_;
 };
 
-/// The slot that goes with an item into a stage. If there is a `window`, the slot is appended to that as the
-/// item is accepted, so slots and items are in the same order.
+/// The reservation that goes with an item into a stage. If there is a `window`, the reservation is appended
+/// to that as the item is accepted, so reservations and items are in the same order.
 template <class Result>
 struct Ticket {
-    Slot<Result>* slot = nullptr;
-    Window<Result>* window = nullptr;
+    typename ReorderBuffer<Result, true>::Reservation* reservation = nullptr;
+    ReorderBuffer<Result, true>* window = nullptr;
 };
 
-/// Boxes an item of the stage that `engine` serves, which is null if it was consumed.
+/// Boxes an item of the stage whose queue that is, which is null if it was consumed.
 template <class T>
-[[nodiscard]] StageItem box_item(T* item, std::size_t index, Engine& engine) noexcept {
+[[nodiscard]] StageItem box_item(T* item, std::size_t index, const QueueBase& queue) noexcept {
     std::unique_ptr<StageBoxOf<T>> box;
-    engine.reporter().retry_forever("no memory to hand an item back", [&] {
+    queue.reporter().retry_forever("no memory to hand an item back", [&] {
         box = std::make_unique<StageBoxOf<T>>();
-        box->stage = engine.setup()->name;
+        box->stage = queue.reporter().name();
     });
     box->index = index;
-    box->has_item = item != nullptr && engine.reporter().guard("an item could not be moved back",
-                                                               [&] { box->item.emplace(std::move(*item)); });
+    box->has_item = item != nullptr && queue.reporter().guard("an item could not be moved back",
+                                                              [&] { box->item.emplace(std::move(*item)); });
     return StageItem(std::move(box));
 }
 
@@ -91,6 +85,7 @@ template <class T, class Out>
 class StageInput : public AnyStage<Out> {
 public:
     using Result = typename Sink<Out>::Result;
+    using Reservation = typename Sink<Out>::Reservation;
     using AnyStage<Out>::AnyStage;
 
     /// A queue's send.
@@ -100,25 +95,25 @@ public:
     /// Empty stages with the same settings, from this one on, for the child of a fork. It takes no lock.
     [[nodiscard]] virtual std::shared_ptr<StageInput> renewed(const std::shared_ptr<Sink<Out>>& sink) = 0;
 
-    /// Takes an item from the stage before, which `from` serves. If it cannot, the item is handed back.
-    void forward(T& item, Slot<Result>* slot, const Engine& from) noexcept {
-        Ticket<Result> ticket{slot};
+    /// Takes an item from the stage before, whose queue is `from`. If it cannot, the item is handed back.
+    void forward(T& item, Reservation* reservation, const QueueBase& from) noexcept {
+        Ticket<Result> ticket{reservation};
         SendStatus status = SendStatus::closed;
         std::exception_ptr error = attempt([&] {
             status = offer(item, nullptr, at_once, ticket);
             if (status != SendStatus::accepted) [[unlikely]] {
-                status = insist_on(item, ticket, from.own_worker() != nullptr);
+                status = offer_again(item, ticket, from.own_slot() != nullptr);
             }
         });
         if (status != SendStatus::accepted) [[unlikely]] {
-            hand_back(item, slot, std::move(error));
+            hand_back(item, reservation, std::move(error));
         }
     }
 
 private:
     /// Only a worker waits for room. Other threads pass items on when they fill a gap in an ordered stage,
     /// and must not block: a timekeeper, or a caller of `try_send`.
-    [[nodiscard, gnu::noinline]] SendStatus insist_on(T& item, Ticket<Result>& ticket, bool may_wait) {
+    [[nodiscard, gnu::noinline]] SendStatus offer_again(T& item, Ticket<Result>& ticket, bool may_wait) {
         if (may_wait) {
             this->wait_for_low_watermark();
             if (offer(item, nullptr, never, ticket) == SendStatus::accepted) {
@@ -126,10 +121,10 @@ private:
             }
         }
         // A closed queue still takes sends from inside. Those that have a deadline respect its capacity.
-        const ThreadContext inside = this->engine().visit(ThreadContext::Purpose::work);
+        const ThreadContext inside = this->queue().enter();
         constexpr std::chrono::milliseconds patience(100);
         // A stage without threads is drained by the caller of `shutdown`, who may be waiting for us.
-        while (may_wait && !this->engine().short_of_threads()) {
+        while (may_wait && !this->queue().scheduler().short_of_threads()) {
             const SendStatus status = offer(item, nullptr, deadline_in(patience), ticket);
             if (status != SendStatus::full) {
                 return status;
@@ -138,13 +133,13 @@ private:
         return offer(item, nullptr, never, ticket);
     }
 
-    [[gnu::noinline]] void hand_back(T& item, Slot<Result>* slot, std::exception_ptr error) noexcept {
-        StageItem boxed = box_item(std::addressof(item), this->index(), this->engine());
+    [[gnu::noinline]] void hand_back(T& item, Reservation* reservation, std::exception_ptr error) noexcept {
+        StageItem boxed = box_item(std::addressof(item), this->index(), this->queue());
         if (error) {
-            this->sink().put(slot,
+            this->sink().put(reservation,
                              Result(Outcome::failed, Held<StageItem>(std::move(boxed)), std::move(error)));
         } else {
-            this->sink().strand(slot, std::move(boxed));
+            this->sink().strand(reservation, std::move(boxed));
         }
     }
 };

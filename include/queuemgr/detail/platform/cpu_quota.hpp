@@ -2,6 +2,8 @@
 
 // The CPU quota that Linux control groups put on this process, as container runtimes and systemd set it.
 
+#include <queuemgr/detail/util/exceptions.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -13,30 +15,37 @@ namespace queuemgr::detail::platform::cgroup {
 
 inline constexpr std::size_t unlimited = SIZE_MAX;
 
+[[nodiscard, gnu::cold, gnu::noinline]] inline std::string joined(Words words) {
+    std::string text;
+    append(text, words);
+    return text;
+}
+
 /// The file's text; empty if it cannot be read.
-[[nodiscard]] inline std::string read_file(const std::string& path) {
+[[nodiscard, gnu::cold, gnu::noinline]] inline std::string read_file(std::string_view directory,
+                                                                     std::string_view name) {
     struct File {
         std::FILE* stream;
         ~File() { static_cast<void>(stream != nullptr && std::fclose(stream) == 0); }
     };
-    const File file{std::fopen(path.c_str(), "re")};
+    const File file{std::fopen(joined({directory, name}).c_str(), "re")};
     std::string text;
     char block[1024];
     for (std::size_t size = sizeof(block); file.stream != nullptr && size == sizeof(block);) {
         size = std::fread(block, 1, sizeof(block), file.stream);
-        text.append(block, size);
+        append(text, {{block, size}});
     }
     return text;
 }
 
 /// Removes and returns the part of `text` before the first `separator`.
-inline std::string_view cut(std::string_view& text, char separator) {
+[[gnu::cold, gnu::noinline]] inline std::string_view cut(std::string_view& text, char separator) {
     const std::string_view head = text.substr(0, text.find(separator));
     text.remove_prefix(head.size() < text.size() ? head.size() + 1 : head.size());
     return head;
 }
 
-[[nodiscard]] inline bool lists_cpu(std::string_view controllers) {
+[[nodiscard, gnu::cold, gnu::noinline]] inline bool lists_cpu(std::string_view controllers) {
     while (!controllers.empty()) {
         if (cut(controllers, ',') == "cpu") {
             return true;
@@ -47,24 +56,26 @@ inline std::string_view cut(std::string_view& text, char separator) {
 
 /// A path from the mount table, which writes a space or a backslash as three octal digits, without a final
 /// slash.
-[[nodiscard]] inline std::string mount_path(std::string_view field) {
+[[nodiscard, gnu::cold, gnu::noinline]] inline std::string mount_path(std::string_view field) {
     std::string path;
-    for (std::size_t at = 0; at < field.size(); ++at) {
-        if (field[at] == '\\' && at + 3 < field.size()) {
-            path += static_cast<char>(std::strtol(std::string(field.substr(at + 1, 3)).c_str(), nullptr, 8));
+    for (std::size_t at = 0; at < field.size() && field != "/"; ++at) {
+        char next = field[at];
+        if (next == '\\' && at + 3 < field.size()) {
+            next = static_cast<char>(((field[at + 1] & 7) << 6) | ((field[at + 2] & 7) << 3) |
+                                     (field[at + 3] & 7));
             at += 3;
-        } else {
-            path += field[at];
         }
+        append(path, {{&next, 1}});
     }
-    return path == "/" ? std::string() : path;
+    return path;
 }
 
 /// One group's quota in CPUs, rounded up. "max" (version 2) and -1 (version 1) mean none.
-[[nodiscard]] inline std::size_t quota_of(const std::string& group, bool version2) {
-    const std::string text =
-        version2 ? read_file(group + "/cpu.max")
-                 : read_file(group + "/cpu.cfs_quota_us") + ' ' + read_file(group + "/cpu.cfs_period_us");
+[[nodiscard, gnu::cold, gnu::noinline]] inline std::size_t quota_of(const std::string& group, bool version2) {
+    std::string text = read_file(group, version2 ? "/cpu.max" : "/cpu.cfs_quota_us");
+    if (!version2) {
+        append(text, {" ", read_file(group, "/cpu.cfs_period_us")});
+    }
     char* rest = nullptr;
     const long long quota = std::strtoll(text.c_str(), &rest, 10);
     const long long period = std::strtoll(rest, nullptr, 10);
@@ -72,7 +83,8 @@ inline std::string_view cut(std::string_view& text, char separator) {
 }
 
 /// This process's group, from the lines "id:controllers:path" of /proc/self/cgroup; empty if it has none.
-[[nodiscard]] inline std::string_view own_group(std::string_view groups, bool version2) {
+[[nodiscard, gnu::cold, gnu::noinline]] inline std::string_view own_group(std::string_view groups,
+                                                                          bool version2) {
     while (!groups.empty()) {
         std::string_view line = cut(groups, '\n');
         cut(line, ':');
@@ -86,8 +98,8 @@ inline std::string_view cut(std::string_view& text, char separator) {
 
 /// The least quota among the process's group and its ancestors under one line of /proc/self/mountinfo:
 /// "id parent device subtree mount-point options... - type source controllers".
-[[nodiscard]] inline std::size_t quota_under(std::string_view mount, std::string_view groups,
-                                             const std::string& root) {
+[[nodiscard, gnu::cold, gnu::noinline]] inline std::size_t
+quota_under(std::string_view mount, std::string_view groups, std::string_view root) {
     const std::size_t dash = mount.find(" - cgroup");
     if (dash == std::string_view::npos) {
         return unlimited;
@@ -102,17 +114,18 @@ inline std::string_view cut(std::string_view& text, char separator) {
         cut(mount, ' ');
     }
     const std::string subtree = mount_path(cut(mount, ' '));
-    std::string directory = root + mount_path(cut(mount, ' '));
+    std::string directory = joined({root, mount_path(cut(mount, ' '))});
     std::string_view below = own_group(groups, version2);
     // In a cgroup namespace, both paths begin with a "/.." for each level that they climb above its root.
-    const std::string group = std::string(below) + '/';
-    if (below.empty() || !group.starts_with(subtree + '/') || group.starts_with(subtree + "/../")) {
+    const std::string group = joined({below, "/"});
+    if (below.empty() || !group.starts_with(joined({subtree, "/"})) ||
+        group.starts_with(joined({subtree, "/../"}))) {
         return unlimited; // The mount shows another part of the hierarchy.
     }
     below.remove_prefix(subtree.size());
     std::size_t least = unlimited;
     do {
-        directory.append(cut(below, '/')).append("/");
+        append(directory, {cut(below, '/'), "/"});
         const std::size_t quota = quota_of(directory, version2);
         least = quota < least ? quota : least;
     } while (!below.empty());
@@ -121,9 +134,9 @@ inline std::string_view cut(std::string_view& text, char separator) {
 
 /// The CPUs' worth of time this process may use, or `unlimited`. `root` stands before every path that is
 /// read.
-[[nodiscard]] inline std::size_t cpu_quota(const std::string& root) {
-    const std::string groups = read_file(root + "/proc/self/cgroup");
-    const std::string table = read_file(root + "/proc/self/mountinfo");
+[[nodiscard, gnu::cold, gnu::noinline]] inline std::size_t cpu_quota(std::string_view root) {
+    const std::string groups = read_file(root, "/proc/self/cgroup");
+    const std::string table = read_file(root, "/proc/self/mountinfo");
     std::size_t least = unlimited;
     for (std::string_view mounts = table; !mounts.empty();) {
         const std::size_t quota = quota_under(cut(mounts, '\n'), groups, root);

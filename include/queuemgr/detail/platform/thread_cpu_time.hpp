@@ -16,6 +16,13 @@
 
 namespace queuemgr::detail::platform {
 
+/// How much time may pass before a thread's CPU time shows it.
+#ifdef _WIN32
+inline constexpr std::chrono::milliseconds cpu_clock_step(16);
+#else
+inline constexpr std::chrono::milliseconds cpu_clock_step(0);
+#endif
+
 #if defined(_WIN32)
 
 [[nodiscard]] inline std::chrono::nanoseconds thread_cpu_time(void* thread) noexcept {

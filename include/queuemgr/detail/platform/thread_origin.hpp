@@ -193,8 +193,11 @@ public:
     /// Held by the starting thread around the start of a worker.
     class Starting {
     public:
-        explicit Starting(const ThreadOrigin& origin) noexcept
+        [[gnu::cold, gnu::noinline]] explicit Starting(const ThreadOrigin& origin) noexcept
             : lent_(origin.lent_), signals_(origin.signals_), scheduling_(origin.scheduling_) {}
+        Starting(const Starting&) = delete;
+        Starting& operator=(const Starting&) = delete;
+        [[gnu::cold, gnu::noinline]] ~Starting() = default;
 
         [[nodiscard]] Inherited inherited() const noexcept { return scheduling_.inherited(); }
 

@@ -45,6 +45,8 @@ namespace queuemgr::detail::platform {
 }
 
 /// How many threads started from the calling thread can run at once.
-[[nodiscard]] inline std::size_t usable_cpus() { return usable_cpus(allowed_cpus(), quota_cpus()); }
+[[nodiscard, gnu::noinline]] inline std::size_t usable_cpus() {
+    return usable_cpus(allowed_cpus(), quota_cpus());
+}
 
 } // namespace queuemgr::detail::platform

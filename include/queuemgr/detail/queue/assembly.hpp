@@ -1,17 +1,25 @@
 #pragma once
 
+#include <queuemgr/container/concept.hpp>
+#include <queuemgr/container/entry.hpp>
 #include <queuemgr/container/fifo.hpp>
-#include <queuemgr/detail/pool/pool_setup.hpp>
-#include <queuemgr/detail/queue/arguments.hpp>
-#include <queuemgr/detail/queue/queue_setup.hpp>
-#include <queuemgr/detail/queue/queue_state.hpp>
+#include <queuemgr/detail/channel/channel_base.hpp>
+#include <queuemgr/detail/policy/arguments.hpp>
+#include <queuemgr/detail/processor/observers.hpp>
+#include <queuemgr/detail/processor/processor.hpp>
+#include <queuemgr/detail/processor/queue_setup.hpp>
+#include <queuemgr/detail/processor/queue_state.hpp>
+#include <queuemgr/detail/scheduler/placement.hpp>
+#include <queuemgr/detail/scheduler/source.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/held.hpp>
+#include <queuemgr/exec/concept.hpp>
 #include <queuemgr/exec/observer.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/result.hpp>
 
 #include <memory>
-#include <stdexcept>
-#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -82,26 +90,24 @@ struct CheckedExec {
     using Type = std::conditional_t<valid && !batch_of_bool, Exec, NoExec<T>>;
 };
 
-/// Refuses options that the queue's policies give no meaning.
-template <class Setup>
-void check_options(const Options& options) {
-    const auto refuse_if = [](bool wrong, const char* reason) {
-        if (wrong) {
-            raise(std::invalid_argument(std::string("queuemgr: ") + reason));
-        }
-    };
+/// Refuses options that the queue's policies give no meaning, and returns its bounds.
+[[nodiscard, gnu::cold, gnu::noinline]] inline QueueLimits
+check_options(const Options& options, bool one_way, bool has_keys, bool has_worker_state) {
+    const QueueLimits limits = QueueLimits().with(options.capacity, options.max_outstanding);
+    const auto refuse_if = [](bool wrong, const char* reason) { wrong ? refuse_argument({reason}) : void(); };
     const bool in_caller = options.overflow == Overflow::run_in_caller;
     refuse_if(options.overflow > Overflow::run_in_caller, "overflow is none of Overflow's values");
     refuse_if(options.overflow != Overflow::block && options.capacity == 0U && options.max_outstanding != 0U,
               "overflow acts at capacity, which is 0; at max_outstanding a send always waits");
-    refuse_if(Setup::one_way && options.ordered, "ordered is true, but a one-way queue has no results to put "
-                                                 "in order; to run items in order, use Keyed");
-    refuse_if(Setup::one_way && options.on_ready,
+    refuse_if(one_way && options.ordered, "ordered is true, but a one-way queue has no results to put "
+                                          "in order; to run items in order, use Keyed");
+    refuse_if(one_way && options.on_ready,
               "on_ready is set, but a one-way queue has no results; use OnError");
-    refuse_if(in_caller && Store<Setup>::tracks_running,
+    refuse_if(in_caller && has_keys,
               "overflow is run_in_caller, which would run an item ahead of others with its key");
-    refuse_if(in_caller && HasWorkerState<typename Setup::Exec>,
+    refuse_if(in_caller && has_worker_state,
               "overflow is run_in_caller, but callers have no per-worker state");
+    return limits;
 }
 
 template <class T, class ContainerP, class ThreadP, class BalanceP, class ExecP>
@@ -117,45 +123,77 @@ struct Assembly<T, ContainerP, ThreadP, BalanceP, Observed<ExecP, Os...>> {
     using Threads = typename CheckedThreads<ThreadP>::Type;
     using Balancer = typename CheckedBalancer<BalanceP>::Type;
     using Exec = typename CheckedExec<ExecP, T, Observers<Os...>::retries>::Type;
-    using Setup = QueueSetup<T, Container, Exec, Observers<Os...>>;
-    using State = QueueState<Setup>;
+    using Call = Signature<T, Exec, Observers<Os...>::retries>;
+    using Traits =
+        QueueTraits<T, Container, typename Call::template Value<>, Observers<Os...>, Batched<Exec>>;
+    using Setup = QueueSetup<Traits>;
+    using State = QueueState<Traits>;
+
+    /// An Exec policy that hides another has a state in any case, so it is asked about that one.
+    template <class First = NoStamp, class... Rest>
+    [[nodiscard]] static constexpr bool keeps_state() noexcept {
+        if constexpr (requires { Exec::template keeps_state<std::decay_t<First>>; }) {
+            return Exec::template keeps_state<std::decay_t<First>>;
+        } else {
+            return HasWorkerState<Exec>;
+        }
+    }
 
     template <class Arg>
     static constexpr bool is_policy =
         OneOf<Arg, ContainerP, ThreadP, BalanceP, ExecP, Os...> || is_on_error<std::remove_cvref_t<Arg>>;
 
+    template <class... Args>
+    [[nodiscard]] static auto make(Options&& options, Args&&... args) {
+        std::shared_ptr<State> state;
+        call_unseen([&] { state = assemble(options, std::forward<Args>(args)...); });
+        return state;
+    }
+
+private:
     // NOLINTBEGIN(bugprone-use-after-move): each argument is picked once
     template <class... Args>
-    [[nodiscard]] static std::shared_ptr<State> make(Options options, Args&&... args) {
+    [[nodiscard]] static auto assemble(Options& options, Args&&... args) {
         static_assert((0 + ... + int{is_on_error<std::remove_cvref_t<Args>>}) <= 1,
                       "queuemgr: OnError is given twice");
         static_assert(
-            !Setup::batched || (!is_boxed<T> && !is_boxed<typename Setup::Value>),
+            !Traits::batched || (!is_boxed<T> && !is_boxed<typename Traits::Value>),
             "queuemgr: Batch moves its items into a span, so they and their results need a noexcept move "
             "and at most 1 KiB; send a std::unique_ptr instead");
-        const QueueLimits limits = QueueLimits().with(options.capacity, options.max_outstanding);
-        check_options<Setup>(options);
-        const std::shared_ptr<PoolSetup> pool =
-            std::make_shared<PoolPolicies<Threads, Balancer>>(options.name, std::forward<Args>(args)...);
-        const ThreadLimits threads = ThreadLimits::of(options, *pool);
-
-        const std::shared_ptr<Setup> setup(
-            new Setup{pick<Container>(std::forward<Args>(args)...),
-                      make_exec(std::forward<Args>(args)...),
-                      Observers<Os...>(pick<Os>(std::forward<Args>(args)...)...),
-                      {},
-                      {},
-                      options.overflow,
-                      options.ordered});
+        const QueueLimits limits =
+            check_options(options, Traits::one_way, Traits::Channel::tracks_running, HasWorkerState<Exec>);
+        const auto setup = std::make_shared<Setup>(
+            options, [&] { return pick<Container>(std::forward<Args>(args)...); },
+            [&] { return Observers<Os...>(pick<Os>(std::forward<Args>(args)...)...); });
+        Placement placement = Placer<Threads, Balancer, keeps_state<Args...>()>::place(
+            setup, options, std::forward<Args>(args)...);
+        auto processor =
+            std::make_unique<Processor<Traits, Exec>>([&] { return make_exec(std::forward<Args>(args)...); });
+        if constexpr (Traits::batched) {
+            setup->batch_limits = processor->exec().batch_limits();
+        }
+        if constexpr (!ignores_context<Args...>()) {
+            setup->send_from_context = State::send_from_context;
+        }
+        setup->processor = std::move(processor);
         (set_handler(*setup, std::forward<Args>(args)), ...);
-        options.max_threads = threads.max;
+        options.max_threads = placement.limits.max;
         setup->observers.each(hook::Attached{options});
         setup->on_ready = std::move(options.on_ready);
-        return std::make_shared<State>(setup, pool, threads, limits);
+        return State::make(std::move(placement), limits);
     }
     // NOLINTEND(bugprone-use-after-move)
+    /// An Exec policy that hides its function's type takes a context in any case, so it is asked about the
+    /// function.
+    template <class First = NoStamp, class... Rest>
+    [[nodiscard]] static constexpr bool ignores_context() noexcept {
+        if constexpr (requires { Exec::template ignores_context<std::decay_t<First>>; }) {
+            return Exec::template ignores_context<std::decay_t<First>>;
+        } else {
+            return Call::ignores_context;
+        }
+    }
 
-private:
     [[nodiscard]] static Exec make_exec() { return pick<Exec>(); }
 
     template <class First, class... Rest>
@@ -173,7 +211,7 @@ private:
     template <class Arg>
     static void set_handler([[maybe_unused]] Setup& setup, [[maybe_unused]] Arg&& arg) {
         if constexpr (is_on_error<std::remove_cvref_t<Arg>>) {
-            static_assert(Setup::one_way,
+            static_assert(Traits::one_way,
                           "queuemgr: OnError is for one-way queues, whose function returns void; "
                           "here a failure comes back as a result");
             setup.on_error = error_handler<T>(std::forward<Arg>(arg).handler);

@@ -1,121 +1,127 @@
 #pragma once
 
-#include <queuemgr/detail/queue/map_input.hpp>
-#include <queuemgr/detail/queue/place.hpp>
-#include <queuemgr/detail/queue/queue_state.hpp>
-#include <queuemgr/detail/queue/unseen_failures.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
+#include <queuemgr/detail/util/first_failure.hpp>
+#include <queuemgr/detail/util/range_items.hpp>
+#include <queuemgr/errors.hpp>
+#include <queuemgr/options.hpp>
+#include <queuemgr/outcome.hpp>
+#include <queuemgr/units.hpp>
 
-#include <algorithm>
 #include <cstddef>
-#include <functional>
+#include <exception>
 #include <memory>
-#include <mutex>
 #include <optional>
+#include <ranges>
 #include <utility>
-#include <vector>
 
 namespace queuemgr::detail {
 
-/// One call of `map`. Its results go to a ring of its own, so they mix with no other sender's.
-template <class Setup, class Range>
+/// One call of `map`, on a queue or a pipeline. Its results go to a buffer of its own, so they mix with no
+/// other sender's.
+template <class Target, class Range>
 class Mapping {
 public:
-    using Result = typename Setup::Result;
+    using Item = typename Target::Item;
+    using Result = typename Target::Result;
 
-    Mapping(QueueState<Setup>& state, Range&& input, Count window)
-        : alive_(state.engine().pin()),
-          state_(state),
+    Mapping(Target& target, Range&& input, Count window)
+        : alive_(target.pin()),
+          target_(target),
           input_(std::forward<Range>(input)),
-          ring_(checked(window)) {}
+          window_(window.checked("window", target.usual_map_window())) {
+        if (window_ == 0) {
+            refuse_argument({"window is 0, but must be at least 1"});
+        }
+    }
     Mapping(const Mapping&) = delete;
     Mapping& operator=(const Mapping&) = delete;
 
     /// Cancels the items that wait, and waits for those that run: they may refer to the input.
     ~Mapping() {
         // In the child of a fork, they are the parent's.
-        if (in_flight_ == 0 || state_.engine().abandoned()) {
+        if (target_.abandoned() || (buffer_.front() == nullptr && buffer_.size() == 0)) {
             return;
         }
-        const auto is_ours = [this](typename Setup::Entry& entry) {
-            const void* const place = entry.terms.place();
-            return !std::less<>()(place, &ring_.front()) && !std::less<>()(&ring_.back(), place);
-        };
         // Without the memory to cancel them, they are merely waited for.
-        static_cast<void>(attempt([&] { static_cast<void>(state_.sweeper().cancel_if(is_ours)); }));
-        UnseenFailures unseen(state_.engine().reporter());
-        while (in_flight_ > 0) {
-            if (const std::optional<Result> result = take_oldest()) {
-                unseen.add(*result);
+        static_cast<void>(attempt([this] { target_.cancel(buffer_); }));
+        discard_unreceived<Result>(target_.reporter(), [this](std::optional<Result>& result) {
+            while (!buffer_.try_pop(result) && buffer_.size() > 0) {
+                static_cast<void>(wait_for_oldest());
             }
-        }
+            return result.has_value();
+        });
     }
 
     /// Sends at least one item for each result, and more while the next result is not ready. So the window
     /// fills when workers are the bottleneck, and a slow input does not hold back finished results.
     void next(std::optional<Result>& result) {
-        state_.engine().refuse_inside("map");
-        state_.engine().refuse_after_fork("map");
-        while (!result) {
-            while (in_flight_ < ring_.size() && send_next() && !ring_[oldest_].filled.load()) {
-            }
-            if (in_flight_ == 0) {
-                input_.rethrow_error();
+        target_.refuse_after_fork("map");
+        if (!position_) {
+            target_.refuse_inside("map");
+        }
+        for (;;) {
+            static_cast<void>(buffer_.front()); // Passes the places that are spent.
+            const bool sent = buffer_.size() < window_ && send_next();
+            if (buffer_.try_pop(result)) {
                 return;
             }
-            result = take_oldest();
-            if (!result && state_.outlet().has_written_off()) [[unlikely]] {
-                raise(NotProcessed(Outcome::dropped));
+            if (exhausted_ && buffer_.size() == 0) {
+                return error_.rethrow_if_any();
+            }
+            if (!sent && (exhausted_ || buffer_.size() >= window_)) {
+                target_.refuse_inside("map");
+                if (!wait_for_oldest()) [[unlikely]] {
+                    raise(NotProcessed(Outcome::dropped));
+                }
             }
         }
     }
 
 private:
-    [[nodiscard]] std::size_t checked(Count window) const {
-        constexpr std::size_t least = 256;
-        constexpr std::size_t most_threads = 4096;
-        std::size_t usual = std::max(least, 2 * std::min(state_.engine().max_threads(), most_threads));
-        {
-            const std::lock_guard guard(state_.inbox());
-            usual = std::min(usual, state_.inbox().admission().limits().max_outstanding);
-        }
-        return checked_window(window, usual);
-    }
-
+    /// Returns whether there was an element, and it was accepted. An error, such as `Closed` or the input's
+    /// own, is kept until the results before it have been seen.
     [[nodiscard]] bool send_next() noexcept {
-        Place<Result>& place = ring_[wrap(oldest_ + in_flight_)];
-        const bool sent = input_.send_next(
-            [&](typename Setup::Item& item) { return state_.intake().send_to(&place, item); });
-        in_flight_ += sent ? 1 : 0;
-        return sent;
-    }
-
-    [[nodiscard]] std::optional<Result> take_oldest() noexcept {
-        Place<Result>& place = ring_[oldest_];
-        const auto filled = [&] {
-            return place.filled.load() ||
-                   (state_.outlet().has_written_off() && state_.ledger().all_finished());
-        };
-        if (!filled()) {
-            const auto flushing = state_.inbox().flushing();
-            state_.engine().block(state_.engine().waiters, never, filled);
+        if (const std::exception_ptr error = attempt([this] { exhausted_ = exhausted_ || !read_and_send(); }))
+            [[unlikely]] {
+            error_.keep(error);
+            exhausted_ = true;
         }
-        place.filled.store(false, std::memory_order_relaxed); // The next send publishes it.
-        oldest_ = wrap(oldest_ + 1);
-        --in_flight_;
-        return std::exchange(place.result, std::nullopt);
+        return !exhausted_;
     }
 
-    [[nodiscard]] std::size_t wrap(std::size_t index) const noexcept {
-        return index < ring_.size() ? index : index - ring_.size();
+    [[nodiscard]] bool read_and_send() {
+        // Advancing may block, as on a stream, so it waits until the element is wanted.
+        auto& position = position_ ? ++*position_ : position_.emplace(std::ranges::begin(input_));
+        if (position == std::ranges::end(input_)) {
+            return false;
+        }
+        if (with_item<Item, Range>(position, [this](Item& item) { return target_.send_to(buffer_, item); }) !=
+            SendStatus::accepted) {
+            raise(Closed());
+        }
+        return true;
+    }
+
+    /// Until there is a result, or an item has ended without one. Returns false, and skips it, if the oldest
+    /// has been lost.
+    [[nodiscard]] bool wait_for_oldest() noexcept {
+        const std::size_t before = buffer_.size();
+        // While this thread sleeps, others read the buffer for it, one at a time.
+        const bool arrived =
+            target_.wait_for_map([&] { return buffer_.front() != nullptr || buffer_.size() < before; });
+        static_cast<void>(arrived || buffer_.oldest().fill());
+        return arrived;
     }
 
     std::shared_ptr<void> alive_;
-    QueueState<Setup>& state_;
-    MapInput<typename Setup::Item, Range> input_;
-    std::vector<Place<Result>> ring_;
-    std::size_t oldest_ = 0;
-    std::size_t in_flight_ = 0;
+    Target& target_;
+    Range input_; ///< A reference if the caller passed an lvalue.
+    std::optional<std::ranges::iterator_t<Range>> position_;
+    bool exhausted_ = false;
+    FirstFailure error_;
+    std::size_t window_;
+    typename Target::MapBuffer buffer_;
 };
 
 } // namespace queuemgr::detail

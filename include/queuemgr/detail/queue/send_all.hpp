@@ -1,6 +1,8 @@
 #pragma once
 
-#include <queuemgr/detail/queue/intake.hpp>
+#include <queuemgr/detail/processor/queue_state.hpp>
+#include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/detail/util/range_items.hpp>
 #include <queuemgr/options.hpp>
 
@@ -13,20 +15,22 @@ namespace queuemgr::detail {
 
 /// Sends the elements of a range in order: many under one lock where reading them runs none of the user's
 /// code.
-template <class Range, class Setup>
-std::size_t send_all(Intake<Setup>& intake, Range& range, const SendOptions* options) {
-    using Item = typename Setup::Item;
-    constexpr bool in_runs = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
+template <class Range, class Traits>
+std::size_t send_all(QueueState<Traits>& queue, Range& range,
+                     const std::same_as<SendOptions> auto&... options) {
+    using Item = typename Traits::Item;
+    constexpr bool in_runs = sizeof...(options) == 0 && std::ranges::contiguous_range<Range> &&
+                             std::ranges::sized_range<Range> &&
                              std::same_as<std::ranges::range_value_t<Range>, Item> && !is_boxed<Item> &&
                              (yields_movable<Range, Item> || std::is_trivially_copy_constructible_v<Item>);
-    const auto send_one = [&](Item& item) { return intake.send(item, options, never); };
+    const auto send_one = [&](Item& item) { return queue.send(item, never, options...); };
 
     const auto send_run = [&]([[maybe_unused]] auto& position,
                               [[maybe_unused]] std::size_t sent) -> std::size_t {
         if constexpr (in_runs) {
             using Element = std::conditional_t<yields_movable<Range, Item>, Item&, Item>;
             const auto left = static_cast<std::size_t>(std::ranges::size(range)) - sent;
-            return options == nullptr ? intake.send_run(left, [&]() -> Element { return *++position; }) : 0;
+            return queue.try_send_many(left, [&]() -> Element { return *++position; });
         } else {
             return 0;
         }

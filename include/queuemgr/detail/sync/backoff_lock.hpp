@@ -1,8 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/sync/bias_owner.hpp>
 #include <queuemgr/detail/sync/biased_lock.hpp>
-#include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
@@ -26,7 +24,7 @@ namespace queuemgr::detail {
 class BackoffLock {
 public:
     /// Does not back off, and counts as no use.
-    [[gnu::always_inline]] void lock() noexcept {
+    [[gnu::noinline]] void lock() noexcept {
         if (!lock_.try_enter_biased() && !lock_.try_lock()) [[unlikely]] {
             lock_contended(0, Wait::yielding);
         }
@@ -90,7 +88,7 @@ private:
         } else if (run > 0 && !back_off(run, wait)) {
             until_look = losses_between_looks;
         }
-        const auto wait_until = [&](auto condition) { lock_slow_path(wait, condition); };
+        const auto wait_until = [&](FunctionRef<bool()> condition) { lock_slow_path(wait, condition); };
         wait_until([&] { return lock_.revoke(wait_until) || lock_.try_lock(); });
         until_look_.store(until_look, relaxed);
     }
@@ -125,8 +123,7 @@ private:
 
     /// Tries until it `succeeds`, and soon asks the lock's user to `hand_off`. If that has been preempted,
     /// perhaps by this thread, it needs a CPU to do so.
-    template <class Succeeds>
-    void lock_slow_path(Wait wait, Succeeds succeeds) noexcept {
+    [[gnu::noinline]] void lock_slow_path(Wait wait, FunctionRef<bool()> succeeds) noexcept {
         if (retry_briefly(succeeds)) {
             return;
         }

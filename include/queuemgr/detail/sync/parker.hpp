@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/sync/bias_owner.hpp>
+#include <queuemgr/detail/sync/biased_lock.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
@@ -9,14 +9,14 @@
 
 namespace queuemgr::detail {
 
-/// The mutex that waiters sleep with. It puts off one notification until it is unlocked: a thread that is
+/// The mutex that threads park with. It puts off one notification until it is unlocked: a thread that is
 /// woken earlier often preempts its waker, only to block on this mutex.
-class WakingMutex {
+class ParkingMutex {
 public:
-    void lock() noexcept { mutex_.lock(); }
+    [[gnu::noinline]] void lock() noexcept { mutex_.lock(); }
 
-    void unlock() noexcept {
-        sync::ConditionVariable* const signal = std::exchange(owed_, nullptr);
+    [[gnu::noinline]] void unlock() noexcept {
+        sync::ConditionVariable* const signal = std::exchange(deferred_, nullptr);
         mutex_.unlock();
         if (signal != nullptr) {
             const Safepoint safepoint; // The woken thread may take our CPU.
@@ -27,52 +27,63 @@ public:
 private:
     friend class Parker;
 
-    void owe(sync::ConditionVariable* signal) noexcept {
-        if (sync::ConditionVariable* const earlier = std::exchange(owed_, signal)) {
+    [[gnu::noinline]] void defer(sync::ConditionVariable* signal) noexcept {
+        if (sync::ConditionVariable* const earlier = std::exchange(deferred_, signal)) {
             earlier->notify_one();
         }
     }
 
     sync::Mutex mutex_;
-    sync::ConditionVariable* owed_ = nullptr; ///< Under `mutex_`.
+    sync::ConditionVariable* deferred_ = nullptr; ///< Under `mutex_`.
 };
 
-using MutexLock = std::unique_lock<WakingMutex>;
+using Locked = std::lock_guard<ParkingMutex>;
 
-/// One sleeping thread. It is used under its mutex, and must live as long as that, since a notification may
-/// arrive after the sleeper has left.
+/// Releases a mutex that the caller holds, until its scope ends.
+class Unlocked {
+public:
+    explicit Unlocked(ParkingMutex& mutex) noexcept : mutex_(mutex) { mutex_.unlock(); }
+    Unlocked(const Unlocked&) = delete;
+    Unlocked& operator=(const Unlocked&) = delete;
+    ~Unlocked() { mutex_.lock(); }
+
+private:
+    ParkingMutex& mutex_;
+};
+
+/// Where one thread sleeps. It is used under its mutex, and must live as long as that, since a notification
+/// may arrive after the sleeper has left.
 ///
-/// Each waiter has a condition variable of its own: the waker chooses whom it wakes, and glibc before 2.41
-/// can lose a signal among several waiters (bug 25847).
+/// Each has a condition variable of its own: the waker chooses whom it wakes, and glibc before 2.41 can lose
+/// a signal among several waiters (bug 25847).
 class Parker {
 public:
-    /// Returns after `wake`, `stir` or the deadline, or for no reason.
-    void sleep(WakingMutex& mutex, TimePoint deadline) noexcept {
+    /// Returns after `unpark`, `interrupt` or the deadline, or for no reason.
+    [[gnu::noinline]] void park(ParkingMutex& mutex, TimePoint deadline) noexcept {
         const Safepoint safepoint;
-        mutex.owe(nullptr);
-        std::unique_lock lock(mutex.mutex_, std::adopt_lock);
+        mutex.defer(nullptr);
         if (deadline == never) { // It would overflow in `wait_until`.
-            signal_.wait(lock);
+            signal_.wait(mutex.mutex_);
         } else {
-            signal_.wait_until(lock, deadline);
+            signal_.wait_until(mutex.mutex_, deadline);
         }
-        static_cast<void>(lock.release());
     }
 
-    void wake(WakingMutex& mutex) noexcept {
-        go_ = true;
-        mutex.owe(&signal_);
+    void unpark(ParkingMutex& mutex) noexcept {
+        unparked_ = true;
+        mutex.defer(&signal_);
     }
 
-    /// Makes the sleeper reconsider its deadline, without waking it for good.
-    void stir() noexcept { signal_.notify_one(); }
+    /// Makes `park` return, so that its caller looks at its conditions again. Several threads may wait for
+    /// this.
+    [[gnu::noinline]] void interrupt() noexcept { signal_.notify_all(); }
 
-    /// Whether `wake` was called since the last call of this.
-    [[nodiscard]] bool take_go() noexcept { return std::exchange(go_, false); }
+    /// Whether `unpark` was called since the last call of this.
+    [[nodiscard]] bool was_unparked() noexcept { return std::exchange(unparked_, false); }
 
 private:
     sync::ConditionVariable signal_;
-    bool go_ = false;
+    bool unparked_ = false;
 };
 
 } // namespace queuemgr::detail

@@ -2,6 +2,7 @@
 
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <atomic>
 #include <chrono>
@@ -18,8 +19,7 @@ inline void relax_for(Nanoseconds time) noexcept {
 }
 
 /// Repeats `succeeds`, ever less often, for about as long as a running thread may take to leave a lock.
-template <class Succeeds>
-[[nodiscard]] bool retry_briefly(Succeeds succeeds) noexcept {
+[[nodiscard, gnu::noinline]] inline bool retry_briefly(FunctionRef<bool()> succeeds) noexcept {
     constexpr unsigned rounds = 16;
     for (unsigned round = 0; round < rounds; ++round) {
         if (succeeds()) {

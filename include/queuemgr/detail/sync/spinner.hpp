@@ -1,7 +1,7 @@
 #pragma once
 
 #include <queuemgr/detail/sync/adaptive_backoff.hpp>
-#include <queuemgr/detail/sync/bias_owner.hpp>
+#include <queuemgr/detail/sync/biased_lock.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 
@@ -34,8 +34,7 @@ public:
     void leave() noexcept { entered_.store(false, std::memory_order_release); }
 
     /// Returns whether `available()`, a count or a bool, became more than zero within some 50 microseconds.
-    template <class Available>
-    [[nodiscard]] bool poll(Available available) noexcept {
+    [[nodiscard, gnu::noinline]] bool poll(FunctionRef<std::size_t()> available) noexcept {
         if (handovers_ == 0 || busy_polls_.due()) {
             const bool found = poll_busily(available);
             busy_polls_.learn(found);
@@ -48,7 +47,7 @@ public:
         const TimePoint start = now();
         for (TimePoint before = start;;) {
             yield_cpu();
-            const auto found = static_cast<std::size_t>(available());
+            const std::size_t found = available();
             const TimePoint after = now();
             if (found > 0 || after - start >= patience) {
                 // Being kept off the CPU by a producer of many items is no miss.
@@ -63,13 +62,12 @@ public:
 
     /// Yields until `found()`, but gives up as soon as no other thread takes the CPU, so it burns none that
     /// is idle.
-    template <class Found>
-    [[nodiscard]] static bool poll_while_cpu_is_shared(Found found) noexcept {
+    [[nodiscard]] static bool poll_while_cpu_is_shared(FunctionRef<std::size_t()> found) noexcept {
         constexpr unsigned most_yields = 16;
         TimePoint before = now();
         for (unsigned count = 0; count < most_yields; ++count) {
             yield_cpu();
-            if (found()) {
+            if (found() > 0) {
                 return true;
             }
             const TimePoint after = now();
@@ -86,11 +84,10 @@ private:
     static constexpr Nanoseconds dense_gap = std::chrono::microseconds(2);
     static constexpr Nanoseconds longest_idle_yield{1500};
 
-    template <class Available>
-    [[nodiscard]] static bool poll_busily(Available& available) noexcept {
+    [[nodiscard]] static bool poll_busily(FunctionRef<std::size_t()> available) noexcept {
         constexpr unsigned polls = 64;
         for (unsigned count = 0; count < polls; ++count) {
-            if (static_cast<bool>(available())) {
+            if (available() > 0) {
                 return true;
             }
             sync::relax();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/fork_safe_lock.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
@@ -14,6 +13,18 @@
 
 namespace queuemgr::detail {
 
+/// What an item holds of its stop token. A queue that is never given one needs no more than this.
+struct StopWatch {
+    /// Destroy it unlocked: that may wait for `StopWatcher::on_stop`.
+    struct Release {
+        void operator()(StopWatch* watch) const noexcept { watch->release(*watch); }
+    };
+    using Reference = std::unique_ptr<StopWatch, Release>;
+
+    std::stop_token token;
+    void (*release)(StopWatch&) noexcept;
+};
+
 /// Tells a queue when stop is requested on the token of one of its items. Items that are sent with one token,
 /// one after another, share a watch, since a stop callback costs ten times as much as a send.
 ///
@@ -23,16 +34,9 @@ namespace queuemgr::detail {
 class StopWatcher {
     struct Watch;
 
-    struct Release {
-        void operator()(Watch* watch) const noexcept;
-    };
-
 public:
-    /// An item's share of a watch, with its `token`. Destroy it unlocked: that may wait for `on_stop`.
-    using Hold = std::unique_ptr<Watch, Release>;
-
     /// Call it unlocked, since it may call `on_stop`.
-    [[nodiscard]] Hold watch(const std::stop_token& token);
+    [[nodiscard]] StopWatch::Reference watch(const std::stop_token& token);
 
     /// Call it unlocked.
     void remove_ended() noexcept;
@@ -44,17 +48,18 @@ protected:
 
 private:
     virtual void on_stop() noexcept = 0;
+    static void drop_reference(StopWatch& base) noexcept;
 
     const Flag& abandoned_;
     ForkSafeLock registering_;
 
     SpinLock lock_;           ///< Guards the rest.
-    Watch* latest_ = nullptr; ///< It may have lost its last hold, but is not yet among those ended.
+    Watch* latest_ = nullptr; ///< It may have lost its last reference, but is not yet among those ended.
     Watch* ended_ = nullptr;
     std::size_t ended_count_ = 0;
 };
 
-struct StopWatcher::Watch {
+struct StopWatcher::Watch : StopWatch {
     struct OnStop {
         Watch* watch;
 
@@ -63,48 +68,48 @@ struct StopWatcher::Watch {
                 return;
             }
             const SpinGuard guard(watch->calling);
-            if (watch->holds.load(std::memory_order_relaxed) != 0) {
+            if (watch->references.load(std::memory_order_relaxed) != 0) {
                 watch->watcher.on_stop();
             }
         }
     };
 
     Watch(StopWatcher& owner, const std::stop_token& watched) noexcept
-        : token(watched), watcher(owner), callback(watched, OnStop{this}) {}
+        : StopWatch{watched, drop_reference}, watcher(owner), callback(watched, OnStop{this}) {}
 
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;
 
     ~Watch() = default;
 
-    [[nodiscard]] bool try_hold() noexcept {
-        std::size_t seen = holds.load(std::memory_order_relaxed);
-        while (seen != 0 && !holds.compare_exchange_weak(seen, seen + 1, std::memory_order_relaxed)) {
+    [[nodiscard]] bool try_add_reference() noexcept {
+        std::size_t seen = references.load(std::memory_order_relaxed);
+        while (seen != 0 && !references.compare_exchange_weak(seen, seen + 1, std::memory_order_relaxed)) {
         }
         return seen != 0;
     }
 
-    std::stop_token token;
     StopWatcher& watcher;
-    sync::Atomic<std::size_t> holds{1};
+    sync::Atomic<std::size_t> references{1};
     SpinLock calling;
     Watch* next_ended = nullptr;
     sync::StopCallback<OnStop> callback;
 };
 
-inline StopWatcher::Hold StopWatcher::watch(const std::stop_token& token) {
-    if (const SpinGuard guard(lock_); latest_ != nullptr && latest_->token == token && latest_->try_hold()) {
-        return Hold(latest_);
+inline StopWatch::Reference StopWatcher::watch(const std::stop_token& token) {
+    if (const SpinGuard guard(lock_);
+        latest_ != nullptr && latest_->token == token && latest_->try_add_reference()) {
+        return StopWatch::Reference(latest_);
     }
     remove_ended();
-    Hold hold;
+    Watch* made = nullptr;
     {
         const std::lock_guard registering(registering_);
-        hold.reset(new Watch(*this, token));
+        made = new Watch(*this, token);
     }
     const SpinGuard guard(lock_);
-    latest_ = hold.get();
-    return hold;
+    latest_ = made;
+    return StopWatch::Reference(made);
 }
 
 inline void StopWatcher::remove_ended() noexcept {
@@ -120,9 +125,10 @@ inline void StopWatcher::remove_ended() noexcept {
     }
 }
 
-[[gnu::noinline]] inline void StopWatcher::Release::operator()(Watch* watch) const noexcept {
+inline void StopWatcher::drop_reference(StopWatch& base) noexcept {
+    auto* const watch = static_cast<Watch*>(&base);
     constexpr std::size_t most_ended = 256;
-    if (watch->holds.fetch_sub(1, std::memory_order_acq_rel) > 1) {
+    if (watch->references.fetch_sub(1, std::memory_order_acq_rel) > 1) {
         return;
     }
     StopWatcher& watcher = watch->watcher;

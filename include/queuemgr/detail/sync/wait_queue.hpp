@@ -1,111 +1,100 @@
 #pragma once
 
-#include <queuemgr/detail/sync/counter.hpp>
 #include <queuemgr/detail/sync/parker.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spinner.hpp>
-#include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/detail/util/intrusive_list.hpp>
 
-#include <atomic>
 #include <cstddef>
 #include <memory>
 
 namespace queuemgr::detail {
 
-/// Where callers sleep until a condition of their own holds: room to send, a result, no more work.
+/// Threads that sleep until a condition of their own holds, oldest first. All but `has_waiters` and `spinner`
+/// is under its mutex.
 ///
-/// `wake_next` wakes only the oldest caller whose condition holds. That caller has the baton: once it has
-/// tried its luck it calls `wake_next` in turn. So one free slot wakes one sender, not all of them.
+/// `wake_next` wakes only the oldest waiter whose condition holds. That one has the hand-off: once it has
+/// acted, it wakes the next. So one free place wakes one sender, not all of them.
 ///
-/// Whoever makes a condition true checks `listening` afterwards, and no wake-up is lost because `listening`
-/// is set before conditions are tested: either the test takes the lock under which the change was made, or
-/// both sides use sequentially consistent atomics. All but `listening` and `spinner` is under the pool's
-/// lock.
+/// Whoever makes a condition true checks `has_waiters` afterwards. No wake-up is lost, because that is set
+/// before conditions are tested: either the test takes the lock under which the change was made, or both
+/// sides use sequentially consistent atomics.
 class WaitQueue {
 public:
-    struct Caller {
-        const FunctionRef<bool()>* ready = nullptr; ///< Called by any thread, under the pool's lock.
-        Parker waiter;
-        Links<Caller> links;
+    struct Node {
+        const FunctionRef<bool()>* ready = nullptr; ///< Called by any thread, under the mutex.
+        Parker parker;
+        Links<Node> links;
     };
 
-    explicit WaitQueue(WakingMutex& mutex) noexcept : mutex_(mutex) {}
+    explicit WaitQueue(ParkingMutex& mutex) noexcept : mutex_(mutex) {}
     WaitQueue(const WaitQueue&) = delete;
     WaitQueue& operator=(const WaitQueue&) = delete;
-
-    ~WaitQueue() {
-        while (const std::unique_ptr<Caller> caller{spare_.pop_front()}) {
+    [[gnu::noinline]] ~WaitQueue() {
+        while (const std::unique_ptr<Node> node{spare_.pop_front()}) {
         }
     }
 
-    /// Callers are recycled, since a waiter must outlive its notification.
-    [[nodiscard]] Caller& borrow() {
-        return spare_.empty() ? *std::make_unique<Caller>().release() : *spare_.pop_front();
+    /// Nodes are recycled, since a parker must outlive its notification.
+    [[nodiscard]] Node& new_node() {
+        return spare_.empty() ? *std::make_unique<Node>().release() : *spare_.pop_front();
     }
+    void recycle(Node& node) noexcept { spare_.push_front(node); }
 
-    void give_back(Caller& caller) noexcept { spare_.push_front(caller); }
+    /// Whether a thread sleeps, and nobody has the hand-off.
+    [[nodiscard, gnu::always_inline]] bool has_waiters() const noexcept { return has_waiters_.load(); }
 
-    /// Whether a caller sleeps, and nobody has the baton.
-    [[nodiscard, gnu::always_inline]] bool listening() const noexcept { return listening_.load(); }
-
-    /// A caller that was woken in vain keeps its place at the front.
-    void enter(Caller& caller, bool had_baton) noexcept {
-        if (had_baton) {
-            --batons_;
-            callers_.push_front(caller);
-        } else {
-            callers_.push_back(caller);
-        }
+    /// A waiter that was woken in vain keeps its place at the front.
+    void add(Node& node, bool had_handoff) noexcept {
+        handoffs_ -= had_handoff ? 1 : 0;
+        had_handoff ? nodes_.push_front(node) : nodes_.push_back(node);
         wake_next();
     }
 
-    /// For a caller that was not woken.
-    void leave(Caller& caller) noexcept {
-        callers_.remove(caller);
-        update_listening();
+    /// For a waiter that was not woken.
+    [[gnu::noinline]] void remove(Node& node) noexcept {
+        nodes_.remove(node);
+        publish();
     }
 
-    void pass_baton() noexcept {
-        --batons_;
+    void pass_handoff() noexcept {
+        --handoffs_;
         wake_next();
     }
 
-    void wake_next() noexcept {
-        update_listening();
-        for (Caller* caller = callers_.front(); caller != nullptr; caller = Callers::next(*caller)) {
-            if ((*caller->ready)()) {
-                ++batons_;
-                leave(*caller);
-                caller->waiter.wake(mutex_);
+    [[gnu::noinline]] void wake_next() noexcept {
+        publish();
+        for (Node& node : nodes_) {
+            if ((*node.ready)()) {
+                ++handoffs_;
+                remove(node);
+                node.parker.unpark(mutex_);
                 return;
             }
         }
     }
 
-    void stir_all() noexcept {
-        for (Caller* caller = callers_.front(); caller != nullptr; caller = Callers::next(*caller)) {
-            caller->waiter.stir();
+    void interrupt_all() noexcept {
+        for (Node& node : nodes_) {
+            node.parker.interrupt();
         }
     }
 
     alignas(cache_line) Spinner spinner;
 
 private:
-    using Callers = IntrusiveList<Caller>;
-
-    void update_listening() noexcept {
-        const bool wanted = !callers_.empty() && batons_ == 0;
-        if (listening() != wanted) {
-            listening_.store(wanted);
+    void publish() noexcept {
+        const bool wanted = !nodes_.empty() && handoffs_ == 0;
+        if (has_waiters() != wanted) {
+            has_waiters_.store(wanted);
         }
     }
 
-    alignas(cache_line) sync::Atomic<bool> listening_{false};
-    WakingMutex& mutex_;
-    Callers callers_;
-    Callers spare_;
-    std::size_t batons_ = 0;
+    alignas(cache_line) sync::Atomic<bool> has_waiters_{false};
+    ParkingMutex& mutex_;
+    IntrusiveList<Node> nodes_;
+    IntrusiveList<Node> spare_;
+    std::size_t handoffs_ = 0;
 };
 
 } // namespace queuemgr::detail

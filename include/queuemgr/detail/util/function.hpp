@@ -1,13 +1,7 @@
 #pragma once
 
-#include <queuemgr/detail/util/exceptions.hpp>
-
 #include <concepts>
-#include <functional>
 #include <memory>
-#include <stdexcept>
-#include <string>
-#include <type_traits>
 #include <utility>
 
 namespace queuemgr::detail {
@@ -66,33 +60,24 @@ private:
     std::unique_ptr<Target> target_;
 };
 
-template <class Callable>
-inline constexpr bool is_nullable = std::is_pointer_v<Callable> || std::is_member_pointer_v<Callable>;
-
-template <class Signature>
-inline constexpr bool is_nullable<std::function<Signature>> = true;
-
-/// Better an error now than a crash on a worker.
-template <class Callable>
-void refuse_null([[maybe_unused]] const Callable& callable,
-                 [[maybe_unused]] const char* name = "the function") {
-    if constexpr (is_nullable<Callable>) {
-        if (!callable) {
-            raise(std::invalid_argument(std::string("queuemgr: ") + name + " is null"));
-        }
-    }
-}
-
 /// A lambda on the path of an item. Clang's `flatten` reaches only one call deep, so it would be left a call.
 template <class Action>
 struct Inlined {
     Action action;
 
-    [[gnu::always_inline, gnu::flatten]] void operator()() { action(); }
+    [[gnu::always_inline, gnu::flatten]] decltype(auto) operator()() { return action(); }
 };
 
 template <class Action>
 Inlined(Action) -> Inlined<Action>;
+
+/// Calls `action` where the compiler cannot see it. The library marks its set-up and shutdown `cold`, to have
+/// them compiled for size; and a user's function that is seen to call such code always would be compiled for
+/// size too.
+inline void call_unseen(FunctionRef<void()> action) {
+    void (*const volatile call)(FunctionRef<void()>) = [](FunctionRef<void()> unseen) { unseen(); };
+    call(action);
+}
 
 /// Runs an action when its scope ends.
 template <class Action>

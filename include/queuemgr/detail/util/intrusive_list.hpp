@@ -12,6 +12,18 @@ struct Links {
 template <class Node, Links<Node> Node::* links = &Node::links>
 class IntrusiveList {
 public:
+    /// The node that it points to must stay in the list until the next increment.
+    struct Iterator {
+        Node* node;
+
+        Node& operator*() const noexcept { return *node; }
+        void operator++() noexcept { node = next(*node); }
+        bool operator==(const Iterator&) const = default;
+    };
+
+    [[nodiscard]] Iterator begin() const noexcept { return {front_}; }
+    [[nodiscard]] static Iterator end() noexcept { return {nullptr}; }
+
     [[nodiscard]] bool empty() const noexcept { return front_ == nullptr; }
     [[nodiscard]] Node* front() const noexcept { return front_; }
     [[nodiscard]] Node* back() const noexcept { return back_; }

@@ -8,7 +8,6 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
-#include <memory>
 #include <ranges>
 #include <type_traits>
 
