@@ -68,6 +68,7 @@ parts = {
   'stages': [
     'rows/stages.cpp',
     'ours/stages.cpp',
+    'ours/shared.cpp',
   ],
   'sizing': ['ours/sizing.cpp'],
   'sweep': [
@@ -81,7 +82,7 @@ parts = {
 suites = {
   'core': ['core', 'plain'],
   'executor': ['executor', 'plain'],
-  'stages': ['stages', 'keyed'],
+  'stages': ['stages', 'keyed', 'plain'],
   'sizing': ['sizing', 'plain'],
   'sweep': ['sweep', 'plain', 'keyed'],
   'all': ['core', 'executor', 'stages', 'sizing', 'sweep', 'plain', 'keyed'],

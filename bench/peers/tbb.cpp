@@ -1,3 +1,4 @@
+#include "loads/many_queues.hpp"
 #include "loads/stages.hpp"
 #include "peers/adapters.hpp"
 
@@ -10,6 +11,7 @@
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
+#include <deque>
 #include <future>
 
 namespace bench {
@@ -177,6 +179,21 @@ private:
     std::size_t tokens_;
 };
 
+/// A task group for each queue. The caller runs tasks while it waits.
+class ManyGroups : public Team {
+public:
+    ManyGroups(const Shape& shape, Consume work) : Team(shape), work_(work), groups_(shape.keys) {}
+
+    void send(std::size_t queue, Number item) {
+        groups_[queue].run([this, item] { work_(item); });
+    }
+    void wait(std::size_t queue) { groups_[queue].wait(); }
+
+private:
+    Consume work_;
+    std::deque<tbb::task_group> groups_;
+};
+
 template <class Item>
 class BoundedChannel {
 public:
@@ -239,6 +256,7 @@ const Registration registration([] {
     enter("fork-join", "oneTBB/group", fork_join<GroupForks>);
     enter("fork-join", "oneTBB/invoke", fork_join<InvokeForks>);
     enter_stage_loads<Stages>("oneTBB");
+    enter_many_queues<ManyGroups>("oneTBB");
 });
 
 } // namespace
