@@ -105,14 +105,23 @@ namespace detail {
 /// One that is needed after `exit` has released it is made again.
 [[nodiscard]] inline queuemgr::Scheduler process_scheduler() {
     static constinit std::atomic<const queuemgr::Scheduler*> instance{nullptr};
-    if (instance.load() == nullptr) {
+    // Sequentially consistent with `instance`: `exit` sees a reader and leaks the handle, or the reader sees
+    // null.
+    static constinit std::atomic<std::size_t> readers{0};
+    ++readers;
+    const AtExit leave([] { --readers; });
+    const queuemgr::Scheduler* found = instance.load();
+    if (found == nullptr) {
         auto made = std::make_unique<const queuemgr::Scheduler>(Options{.name = "queuemgr"});
-        if (const queuemgr::Scheduler* none = nullptr; instance.compare_exchange_strong(none, made.get())) {
-            static_cast<void>(std::atexit([] { delete instance.exchange(nullptr); }));
-            return *made.release();
+        if (instance.compare_exchange_strong(found, made.get())) {
+            found = made.release();
+            static_cast<void>(std::atexit([] {
+                const queuemgr::Scheduler* const last = instance.exchange(nullptr);
+                delete (readers == 0 ? last : nullptr);
+            }));
         }
     }
-    return *instance.load();
+    return *found;
 }
 
 template <class Balancer, bool KeepsState>

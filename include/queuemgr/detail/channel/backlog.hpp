@@ -5,6 +5,7 @@
 #include <queuemgr/detail/channel/delays.hpp>
 #include <queuemgr/detail/channel/hand_backs.hpp>
 #include <queuemgr/detail/channel/selection.hpp>
+#include <queuemgr/detail/scheduler/thread_context.hpp>
 #include <queuemgr/detail/sync/biased_lock.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
@@ -114,6 +115,7 @@ public:
 
     /// Runs `visit` with the store and the delays to itself.
     void scan(bool may_unlock, FunctionRef<void()> visit) {
+        const ThreadContext inside = channel_.source_.enter(); // So that no report is delivered meanwhile.
         const std::lock_guard one_scan(scan_mutex_);
         channel_.lock_.lock();
         if (!may_unlock || size() <= sync::longest_locked_scan) {

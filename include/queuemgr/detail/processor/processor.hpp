@@ -67,7 +67,7 @@ private:
             stays = scheduler.next_run(queue, slot, dry);
         }
         if constexpr (Traits::Observers::hears_worker_stop) {
-            scheduler.before_callback(slot);
+            scheduler.before_callback(queue, slot);
             queue.setup().observers.tell(queue.reporter(), hook::WorkerStopped{slot.index});
         }
     }

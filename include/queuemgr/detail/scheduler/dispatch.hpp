@@ -58,24 +58,28 @@ namespace queuemgr::detail {
     timer_.ensure_thread();
 }
 
-/// Returns how many workers to start. Looking at the backlog and arming the threshold are one step under the
-/// source's lock, so no item slips in between.
+/// Returns how many workers to start.
+///
+/// A dedicated scheduler looks at the backlog and arms the threshold in one step under its source's lock, so
+/// no item slips in between. A shared one must not wait for one source's lock, under which the user's code
+/// may run. It needs no threshold either, since its monitor asks again.
 [[gnu::noinline]] inline std::size_t Scheduler::consult_balancer(bool needs_thread,
                                                                  const Sample* sample) noexcept {
-    Source* const queued = run_queue_.front();
-    Source* const source = shared_ ? queued : sources_.all().front();
+    Source* const own = shared_ ? nullptr : sources_.all().front();
     std::unique_lock<Source> source_lock;
-    if (source != nullptr) {
-        source_lock = std::unique_lock(*source);
+    std::size_t pending = 0;
+    if (own != nullptr) {
+        source_lock = std::unique_lock(*own);
+        pending = own->pending();
+        if (pending == 0 && own->scheduling.queued.get()) { // A worker has come and taken the items.
+            own->threshold().arm_idle();
+            run_queue_.update(*own, false);
+        }
+    } else if (Source* const next = run_queue_.front()) {
+        // Each other source counts as one item.
+        pending = std::max<std::size_t>(next->pending_guess(), 1) + run_queue_.size() - 1;
     }
-    const std::size_t pending = source != nullptr ? source->pending() : 0;
-    // Each other source counts as one item.
-    const std::size_t others = run_queue_.size() - (queued != nullptr ? 1 : 0);
-    if (queued != nullptr && pending == 0) { // A worker has come and taken the items.
-        queued->threshold().arm_idle();
-        run_queue_.update(*queued, false);
-    }
-    Load load = governor_.load(pending + others, workers_.parked() + workers_.searching());
+    Load load = governor_.load(pending, workers_.parked() + workers_.searching());
     needs_thread = needs_thread && load.pending > 0;
     if (sample != nullptr) {
         load.sample = *sample;
@@ -83,8 +87,8 @@ namespace queuemgr::detail {
         return 0;
     }
     const std::size_t to_start = governor_.consult(load);
-    if (needs_thread && to_start == 0 && source != nullptr) {
-        source->threshold().arm_after(governor_.items_until_next_look(load));
+    if (needs_thread && to_start == 0 && own != nullptr) {
+        own->threshold().arm_after(governor_.items_until_next_look(load));
     }
     return needs_thread ? to_start : 0;
 }
@@ -113,10 +117,10 @@ namespace queuemgr::detail {
         }
         if (threads_.leave_start_to_starter() ||
             !succeeds([this] { start_worker(); }, [this] { note_failed_start(caught()); })) {
-            // The next send tries again, or else `restart`.
-            if (Source* const source = run_queue_.front()) {
-                const std::lock_guard guard(*source);
-                source->threshold().arm_after(1);
+            // The next send tries again, or else `restart`. On a shared scheduler, `notify` sees to the
+            // first.
+            if (Source* const source = shared_ ? nullptr : run_queue_.front()) {
+                source->arm_for_next_item();
             }
             return;
         }
@@ -150,7 +154,9 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
     constexpr std::chrono::milliseconds retry_interval(10);
     ++threads_.failed_starts;
     // A library that has its queue's reports must not see the process's scheduler write to stderr.
-    Source* const affected = run_queue_.size() > 0 ? run_queue_.front() : sources_.all().front();
+    Source* affected = run_queue_.front();
+    affected = affected != nullptr ? affected : timer_.next_source();
+    affected = affected != nullptr ? affected : sources_.all().front();
     Reporter& reporter =
         affected != nullptr && !setup_->reporter->has_handler() && affected->reporter().has_handler()
             ? affected->reporter()
@@ -179,18 +185,23 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
     while (source.wait_until(never, [&] { return source.finished() || stranded(); }) && !source.finished()) {
         const Locked locked(mutex_);
         if (stranded() && source.running() < source.max_threads()) {
-            // In a worker's place, so that the limits hold if starts recover.
-            governor_.add();
+            // It counts as a worker, so that the source's limit holds if starts recover. But it is outside a
+            // shared scheduler's budget, since its item may wait for another source.
+            if (!shared_) {
+                governor_.add();
+                stranded_.set(false);
+            }
             source.scheduling.running.add();
             run_queue_.update(source);
-            stranded_.set(false);
             {
                 const Unlocked unlocked(mutex_);
                 source.reporter().retry_forever("no memory to finish the work with", [&] {
                     work_as_guest(source, [&](WorkerSlot& slot) { source.serve(slot); });
                 });
             }
-            governor_.remove();
+            if (!shared_) {
+                governor_.remove();
+            }
             source.scheduling.running.set(source.running() - 1);
             run_queue_.update(source);
             restart();

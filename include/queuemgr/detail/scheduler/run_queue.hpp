@@ -22,7 +22,7 @@ public:
 
     std::size_t usual_limit = 0;
 
-    /// Needs no lock. Sequentially consistent, to pair with `Scheduler::searching_`.
+    /// Needs no lock. Sequentially consistent, to pair with `WorkerPool::searching`.
     [[nodiscard]] std::size_t size() const noexcept { return size_.load(); }
     [[nodiscard]] std::size_t exempt() const noexcept { return exempt_; }
 

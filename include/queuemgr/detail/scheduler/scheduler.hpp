@@ -69,7 +69,14 @@ public:
                 dispatch();
             }
         }
-        flush_reports(source);
+        if (shared_ && short_of_threads()) [[unlikely]] {
+            source.arm_for_next_item();
+        }
+        // A thread that is inside may be in a scan, or be the timer's watcher. It flushes later.
+        if ((source.reporter().has_deferred() || setup_->reporter->has_deferred()) && !source.inside())
+            [[unlikely]] {
+            flush_reports(source);
+        }
     }
 
     /// Call it after any other change that may have made items ready.
@@ -86,6 +93,9 @@ public:
             timer_.set(source.scheduling.alarm, time);
             timer_.keep_thread();
             timer_.ensure_thread();
+        } else if (source.detached()) {
+            const Unlocked unlocked(mutex_);
+            SourceRegistry::withdraw_alarm(source);
         }
     }
 
@@ -138,9 +148,12 @@ public:
     [[nodiscard]] bool next_run(Source& source, WorkerSlot& slot, bool dry) noexcept;
 
     /// Call it before a worker that is leaving its slot runs a user's callback.
-    void before_callback(WorkerSlot& slot) noexcept {
+    void before_callback(Source& source, WorkerSlot& slot) noexcept {
         if (slot.worker != nullptr && !abandoned_.get()) {
             end_search_unlocked(*slot.worker);
+            if (shared_ && std::exchange(slot.has_token, false)) {
+                notify(source);
+            }
         }
     }
 

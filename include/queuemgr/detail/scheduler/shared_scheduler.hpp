@@ -136,6 +136,7 @@ private:
                 // It ends its time slice, or lets us know when it is no longer stuck.
                 if (!worker.counted || (run_queue_.size() > 0 && time >= worker.slice_end)) {
                     worker.slot->interrupted.set(true);
+                    worker.interrupted_at = std::min(worker.interrupted_at, time);
                 }
             }
         }
@@ -151,12 +152,6 @@ private:
         using Excuse = Worker::Excuse;
         Worker::Seen& seen = worker.seen;
         const bool fresh = seen.time == never;
-        const std::uint64_t attempts = worker.slot->finished.get() + worker.slot->threw.get();
-        if (fresh || seen.slot != worker.slot || seen.attempts != attempts) {
-            seen.slot = worker.slot;
-            seen.attempts = attempts;
-            seen.item_since = time;
-        }
         bool blocked = worker.excuse == Excuse::blocked;
         if (fresh || time - seen.time >= 2 * platform::cpu_clock_step) {
             const Nanoseconds used = threads_.cpu_time_of(*worker.thread);
@@ -181,7 +176,7 @@ private:
         if (blocked) {
             return Excuse::blocked;
         }
-        return time - seen.item_since >= long_item ? Excuse::long_item : Excuse::none;
+        return worker.interrupted_at <= time - long_item ? Excuse::long_item : Excuse::none;
     }
 
     Alarm monitor_alarm_{Alarm::Kind::monitor};

@@ -46,7 +46,7 @@ struct alignas(cache_line) WorkerSlot {
 /// Tells a sender whether it must notify the scheduler. It is reached once, and then stays disarmed, so a
 /// stream of items costs no wake-up per item. Under the source's lock.
 ///
-/// Whoever disarms it gets the wake token: the duty to arm it again, or to notify the scheduler.
+/// Whoever disarms it gets the wake token: the obligation to arm it again, or to notify the scheduler.
 class WakeThreshold {
 public:
     /// May also be read under a lock that the source's lock includes, such as a worker's lane.
@@ -196,6 +196,12 @@ public:
         const bool empty = pending() == 0;
         empty ? threshold().arm_idle() : threshold().disarm();
         return empty;
+    }
+
+    /// The scheduler has failed to find a worker, and is to hear of the next item all the same.
+    [[gnu::cold, gnu::noinline]] void arm_for_next_item() noexcept {
+        const std::lock_guard guard(*this);
+        threshold().arm_after(1);
     }
 
     // What a source provides.

@@ -155,7 +155,19 @@ public:
             source.scheduling.ticking = false;
             schedule_tick(source);
         }
+        if (source.detached()) { // Then `settle` may destroy it, and the user's policies with it.
+            ++source.scheduling.users;
+            timer_.before_blocking(firing);
+            --source.scheduling.users;
+        }
         settle(source);
+    }
+
+    /// For a detached source that has finished, but may get more items from an earlier stage: it must not
+    /// count on an alarm that it has asked for. Call it unlocked.
+    [[gnu::cold, gnu::noinline]] static void withdraw_alarm(Source& source) noexcept {
+        const ThreadContext inside = source.enter();
+        source.on_timer([] { return false; });
     }
 
     /// Has the sources without a worker free their spare memory. It releases the lock.
@@ -203,6 +215,7 @@ private:
         if (!state.self) {
             return;
         }
+        const bool had_alarm = state.alarm.due != never;
         timer_.cancel(state.alarm);
         timer_.cancel(state.tick);
         timer_.interrupt(); // This may have been the last that it waited for.
@@ -212,6 +225,9 @@ private:
         attempts_of_removed_ += attempts_of(source);
         std::shared_ptr<Source> last = std::move(state.self);
         const Unlocked unlocked(mutex_);
+        if (had_alarm) {
+            withdraw_alarm(source);
+        }
         const BlockingScope blocking; // It destroys the user's policies.
         last.reset();
     }

@@ -52,6 +52,9 @@ public:
         : host_(host), threads_(threads), mutex_(mutex), idle_timeout_(idle_timeout) {}
 
     [[nodiscard]] TimePoint next_due() const noexcept { return alarms_.next_due(); }
+    [[nodiscard]] Source* next_source() const noexcept {
+        return alarms_.first() != nullptr ? alarms_.first()->source : nullptr;
+    }
     [[nodiscard]] bool missing() const noexcept { return missing_; }
 
     /// `next_due()` while the timer is missing, and else `never`. Needs no lock.
@@ -151,7 +154,8 @@ public:
     /// Answers the alarms that are due, if the timer is missing.
     [[gnu::cold, gnu::noinline]] void stand_in(bool may_call_back) noexcept {
         Firing firing{.may_call_back = may_call_back};
-        while (missing_ && (drop_housekeeping(), has_passed(next_due()))) {
+        // A periodic alarm may come due again meanwhile, and must not keep the caller here.
+        for (const TimePoint time = now(); missing_ && (drop_housekeeping(), next_due() <= time);) {
             fire_first(firing);
         }
         set_missing(missing_ && next_due() != never);

@@ -145,6 +145,7 @@ inline bool Scheduler::spin(FunctionRef<void(bool)> prepare, FunctionRef<std::si
         worker.excuse = Worker::Excuse::none;
         workers_.recount(worker);
     }
+    worker.interrupted_at = never;
     const bool blocks = worker.excuse == Worker::Excuse::blocked;
     worker.slot->interrupted.set(timer_.missing() || blocks);
     if (blocks) {
@@ -182,6 +183,7 @@ inline void Scheduler::vacate(Worker& worker) noexcept {
 inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
     worker.excuse = source.scheduling.exempt ? Worker::Excuse::exempt : Worker::Excuse::none;
     worker.trimmed = false;
+    worker.interrupted_at = never;
     workers_.update(worker, true);
     worker.slot->has_token = true;
     worker.slot->interrupted.set(timer_.missing());

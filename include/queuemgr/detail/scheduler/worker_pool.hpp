@@ -36,15 +36,13 @@ struct Worker {
     Excuse excuse = Excuse::none;
     int waits = 0; ///< Inside the library.
     TimePoint slice_end;
+    TimePoint interrupted_at = never; ///< By the monitor, if it has not come back to the scheduler since.
     std::uint64_t lone_item = 0; ///< `WorkerSlot::finished` after the first item that follows a long sleep.
 
     /// What the monitor of a shared scheduler saw last.
     struct Seen {
         TimePoint time = never; ///< `never` if it has not looked since the worker was last parked.
         Nanoseconds cpu_time{};
-        const WorkerSlot* slot = nullptr;
-        std::uint64_t attempts = 0;
-        TimePoint item_since;
         bool runnable = false;
     } seen;
 

@@ -93,7 +93,7 @@ private:
         until_look_.store(until_look, relaxed);
     }
 
-    /// Stays safepoint while the lock is in constant use, for 100 µs at most. Returns whether it was in such
+    /// Stays away while the lock is in constant use, for 100 µs at most. Returns whether it was in such
     /// use at all.
     [[nodiscard]] bool back_off(std::uint32_t run, Wait wait) const noexcept {
         constexpr Nanoseconds first_look(500);

@@ -95,8 +95,8 @@ inline void yield_cpu() noexcept {
 
 /// Whether this process's locks may be biased, which takes a `process_fence` that works and is quick.
 ///
-/// No system call is made until a lock is hot. That lock only notes the wish, and a pool has its timer thread
-/// call `enable`, which may take milliseconds. One slow or failed fence turns biasing off for good.
+/// No system call is made until a lock is hot. That lock only notes the wish, and a scheduler has its timer
+/// thread call `enable`, which may take milliseconds. One slow or failed fence turns biasing off for good.
 class BiasSwitch {
 public:
     /// For a hot lock.
