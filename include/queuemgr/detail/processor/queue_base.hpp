@@ -181,7 +181,7 @@ private:
     void stop_accepting() noexcept final { channel_base_.enter(Phase::stopped); }
     void on_detach() noexcept final { gate_.close(); }
 
-    ChannelBase& channel_base_;
+    alignas(cache_line) ChannelBase& channel_base_;
     std::stop_source stop_;
     alignas(cache_line) CallbackGate gate_;
     FirstFailure failures_;

@@ -8,6 +8,7 @@
 #include <queuemgr/detail/util/intrusive_list.hpp>
 #include <queuemgr/detail/util/reporter.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -50,34 +51,44 @@ struct alignas(cache_line) WorkerSlot {
 class WakeThreshold {
 public:
     /// May also be read under a lock that the source's lock includes, such as a worker's lane.
-    [[nodiscard]] bool armed() const noexcept { return items_left_.load(std::memory_order_relaxed) != 0; }
+    [[nodiscard]] bool armed() const noexcept { return items_left() != 0; }
 
     /// Whether it is armed because nothing needs a worker. The scheduler reads it under its own lock.
-    [[nodiscard]] bool idle() const noexcept { return idle_.get(); }
+    [[nodiscard]] bool idle() const noexcept { return items_left() == one_while_idle; }
 
-    void arm_idle() noexcept { set(1, true); }
+    void arm_idle() noexcept { set(one_while_idle); }
+
     /// For a backlog that the scheduler knows of, and has not found a worker for.
-    void arm_after(std::size_t items) noexcept { set(idle() ? 1 : items, idle()); }
-    void disarm() noexcept { set(0, false); }
+    void arm_after(std::size_t items) noexcept {
+        if (!idle()) {
+            set(static_cast<std::int16_t>(std::min<std::size_t>(items, INT16_MAX)));
+        }
+    }
+
+    void disarm() noexcept { set(0); }
 
     /// Counts items that have become ready, if it is armed. If that returns true, `Source::take_token` must
     /// follow.
     [[nodiscard]] bool reached_by(std::size_t items) noexcept {
-        const std::size_t left = items_left_.load(std::memory_order_relaxed);
+        const auto left = static_cast<std::size_t>(idle() ? 1 : items_left());
         if (left > items && items > 0) {
-            items_left_.store(left - items, std::memory_order_relaxed);
+            set(static_cast<std::int16_t>(left - items));
         }
         return left != 0 && left <= items;
     }
 
-private:
-    void set(std::size_t items, bool idle) noexcept {
-        items_left_.store(items, std::memory_order_relaxed);
-        idle_.set(idle);
-    }
+    bool worker_is_awake = false; ///< A worker has taken an item, and none has run dry since.
 
-    sync::Atomic<std::size_t> items_left_{1};
-    Flag idle_{true};
+private:
+    static constexpr std::int16_t one_while_idle = -1;
+
+    [[nodiscard]] std::int16_t items_left() const noexcept {
+        return items_left_.load(std::memory_order_relaxed);
+    }
+    void set(std::int16_t items) noexcept { items_left_.store(items, std::memory_order_relaxed); }
+
+    /// It is short so as to fit in the cache line of the source's lock.
+    sync::Atomic<std::int16_t> items_left_{one_while_idle};
 };
 
 /// A shared scheduler, kept from ending.
@@ -183,8 +194,9 @@ public:
         // A worker that is awake and has no item will look before it parks, far sooner than another could
         // wake.
         const std::size_t backlog = pending();
-        const bool needs_worker = backlog > 1 || (backlog == 1 && !(taker_is_awake_ && has_lone_item()));
-        needs_worker ? threshold().disarm() : threshold().arm_idle();
+        WakeThreshold& own = threshold();
+        const bool needs_worker = backlog > 1 || (backlog == 1 && !(own.worker_is_awake && has_lone_item()));
+        needs_worker ? own.disarm() : own.arm_idle();
         return needs_worker;
     }
 
@@ -192,9 +204,10 @@ public:
     /// a worker with an item in hand.
     [[nodiscard, gnu::noinline]] bool arm_if_empty(bool took_item = false) noexcept {
         const std::lock_guard guard(*this);
-        taker_is_awake_ = took_item;
+        WakeThreshold& own = threshold();
+        own.worker_is_awake = took_item;
         const bool empty = pending() == 0;
-        empty ? threshold().arm_idle() : threshold().disarm();
+        empty ? own.arm_idle() : own.disarm();
         return empty;
     }
 
@@ -250,10 +263,6 @@ public:
     alignas(cache_line) Scheduling scheduling;
     Links<Source> run_links;      ///< For `RunQueue`.
     Links<Source> registry_links; ///< For `SourceRegistry`.
-
-private:
-    /// A worker has taken an item, and none has run dry since. Under the source's lock.
-    alignas(cache_line) bool taker_is_awake_ = false;
 };
 
 } // namespace queuemgr::detail
