@@ -42,7 +42,9 @@ double time_per_item(const Shape& shape, const std::function<void(std::uint64_t)
         return elapsed / static_cast<double>(items);
     };
     const double budget = std::chrono::duration<double, std::nano>(shape.budget).count();
-    repeat((shape.count + 7) / 8, budget / 3);
+    // Each sample has a new process, in which Linux takes up to 30 ms to allow biased locks.
+    constexpr double shortest_warm_up = 35e6;
+    repeat((shape.count + 7) / 8, std::max(budget / 3, shortest_warm_up));
     return repeat(shape.count, budget);
 }
 

@@ -67,7 +67,7 @@ public:
         Reservation& reservation = tail_->reservations[index];
         // The next segment exists before this one's last place is filled, so the reader needs no count.
         if (index + 1 == segment_size) [[unlikely]] {
-            tail_->next = std::make_unique<Segment>();
+            tail_->next.reset(new Segment); // NOLINT(modernize-make-unique): that would fill it with zeros
             tail_ = tail_->next.get();
         }
         reservation.buffer = this;

@@ -34,9 +34,9 @@ template <class Traits>
 [[nodiscard, gnu::noinline]] bool meets_options(QueueState<Traits>& queue, typename Traits::Entry& entry,
                                                 QueueSlot& slot) noexcept {
     ItemOptions& options = entry.options();
-    if (!Traits::one_way && options.reservation() != nullptr && !options.mapped() &&
-        slot.reservation.load(std::memory_order_relaxed) == nullptr) {
-        slot.reservation.store(options.reservation(), std::memory_order_release);
+    // A batch shows its first item.
+    if (!Traits::batched || slot.reservation.load(std::memory_order_relaxed) == nullptr) {
+        queue.output().before_item(slot, options.mapped() ? nullptr : options.reservation());
     }
     if (const std::optional<Outcome> outcome = options.reason_to_refuse(now)) {
         queue.output().hand_back(entry, *outcome, nullptr, slot.index);
@@ -112,12 +112,6 @@ template <class Traits>
     slot.running.add();
     queue.scheduler().begin_item(queue, slot);
     queue.notify(queue.senders);
-}
-
-/// Whether the worker's entries had a place in the queue's order.
-template <class Traits>
-[[nodiscard]] bool was_ordered(const QueueState<Traits>& /*queue*/, const QueueSlot& slot) noexcept {
-    return !Traits::one_way && slot.reservation.load(std::memory_order_relaxed) != nullptr;
 }
 
 } // namespace queuemgr::detail

@@ -69,9 +69,7 @@ private:
         state_.renew_if_asked(slot_);
         slot_.running.set(0);
         slot_.finished.add(settled);
-        if (was_ordered(queue_, slot_)) {
-            queue_.output().after_ordered_item(slot_);
-        }
+        queue_.output().after_run(slot_);
         return !queue_.output().throttled();
     }
 

@@ -61,11 +61,7 @@ public:
         state_.renew_if_asked(slot_);
         slot_.running.set(slot_.running.get() - 1);
         slot_.finished.add(settled ? 1 : 0);
-        if (has_options && was_ordered(queue_, slot_)) [[unlikely]] {
-            queue_.output().after_ordered_item(slot_);
-            return !queue_.output().throttled();
-        }
-        return true;
+        return !has_options || queue_.output().after_item(slot_);
     }
 
     /// Call it if the worker will not take again at once.

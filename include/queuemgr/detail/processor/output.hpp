@@ -127,13 +127,32 @@ public:
     /// While it is set, workers take no items.
     [[nodiscard]] bool throttled() const noexcept { return !Traits::one_way && throttled_.load(); }
 
-    /// Called by a worker after items that had a reservation. While too many results are held, the queue is
-    /// throttled; but only while the item that holds them up runs. If that is delayed, or behind others, it
-    /// needs a worker.
-    [[gnu::noinline]] void after_ordered_item(QueueSlot& slot) noexcept {
-        slot.reservation.store(nullptr);
-        if (throttled() || must_throttle()) [[unlikely]] {
-            update_throttle();
+    // While too many results are held, the queue is throttled; but only while the item that holds them up
+    // runs. If that is delayed, or behind others, it needs a worker. So each worker shows in its slot which
+    // item it has, and after a change looks at the throttle.
+
+    /// Called by a worker before an item with options. `place` is its reservation, or null if that is not
+    /// this queue's.
+    void before_item(QueueSlot& slot, const void* place) noexcept {
+        if (!Traits::one_way && order_) {
+            // If that is the item which would hold the others up, a throttle is right, and need not be seen.
+            place == order_->oldest_address() ? slot.reservation.store(place, std::memory_order_release)
+                                              : show(slot, place);
+        }
+    }
+
+    /// Called after such an item. Returns whether the worker may take another.
+    [[nodiscard]] bool after_item(QueueSlot& slot) noexcept {
+        if (!Traits::one_way && order_ && (throttled() || held() >= most_held)) [[unlikely]] {
+            show(slot, nullptr);
+        }
+        return !throttled();
+    }
+
+    /// Called by a worker that will not take again at once.
+    void after_run(QueueSlot& slot) noexcept {
+        if (!Traits::one_way && slot.reservation.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+            show(slot, nullptr);
         }
     }
 
@@ -147,8 +166,16 @@ private:
     };
     using Order = ReorderBuffer<Stamped>;
 
+    static constexpr std::size_t most_held = 1024;
+
+    [[gnu::noinline]] void show(QueueSlot& slot, const void* place) noexcept {
+        slot.reservation.store(place);
+        if (throttled() || must_throttle()) [[unlikely]] {
+            update_throttle();
+        }
+    }
+
     [[nodiscard]] bool must_throttle() const noexcept {
-        constexpr std::size_t most_held = 1024;
         return held() >= most_held &&
                queue_.any_slot([oldest = order_->oldest_address()](const WorkerSlot& slot) {
                    return static_cast<const QueueSlot&>(slot).reservation.load() == oldest;

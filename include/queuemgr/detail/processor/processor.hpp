@@ -52,6 +52,7 @@ private:
         if (only != nullptr) [[unlikely]] {
             loop.run(*only);
             loop.release_last();
+            queue.output().after_run(slot);
             queue.tell_ran_dry();
         }
         for (bool stays = only == nullptr && scheduler.first_run(slot); stays;) {
@@ -59,10 +60,14 @@ private:
             for (unsigned left = Scheduler::run_length; !dry;) {
                 dry = !loop.run_next();
                 if (--left == 0 || slot.interrupted.get()) [[unlikely]] {
-                    break;
+                    if (!scheduler.may_continue(queue, slot)) {
+                        break;
+                    }
+                    left = Scheduler::run_length;
                 }
             }
             loop.release_last();
+            queue.output().after_run(slot);
             queue.tell_ran_dry();
             stays = scheduler.next_run(queue, slot, dry);
         }

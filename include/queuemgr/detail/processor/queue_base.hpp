@@ -71,6 +71,7 @@ public:
     [[gnu::noinline]] bool wait_until_finished(TimePoint deadline) {
         refuse_inside("wait");
         const auto flush = flushing();
+        scheduler().before_wait(*this, deadline);
         const bool in_time = wait_until(deadline, [this] { return finished(); });
         reporter().flush();
         if (in_time) {

@@ -75,7 +75,7 @@ public:
                                            [&](Entry& entry) { prepare(entry, mark); })) [[likely]] {
             return SendStatus::accepted;
         }
-        return send_plain(item, deadline, mark);
+        return send_slow(item, deadline, mark);
     }
 
     [[nodiscard, gnu::flatten]] SendStatus send(Item& item, TimePoint deadline) {
@@ -117,7 +117,7 @@ public:
     /// Waits for a result until the deadline, or until none can come.
     void receive(std::optional<Result>& result, TimePoint deadline, bool until_idle) {
         if (!output_.results().try_pop(result)) {
-            receive_later(result, deadline, until_idle);
+            receive_slow(result, deadline, until_idle);
         }
     }
 
@@ -211,20 +211,33 @@ private:
         setup_.observers.tell(reporter(), EntryAccess::stamps(entry), hook::Accepted{});
     }
 
-    [[nodiscard, gnu::noinline]] SendStatus send_plain(Item& item, TimePoint deadline,
-                                                       FunctionRef<void(Stamps&)> mark) {
+    [[nodiscard, gnu::noinline]] SendStatus send_slow(Item& item, TimePoint deadline,
+                                                      FunctionRef<void(Stamps&)> mark) {
+        if constexpr (!Traits::one_way) {
+            if (ordered_ && in_order(mark, [&](const auto& prepare) {
+                    return channel_.try_send(nullptr, item, deadline, prepare);
+                })) {
+                return SendStatus::accepted;
+            }
+        }
         SendRequest request{deadline};
         return send(item, request, mark);
     }
 
     [[nodiscard]] SendStatus send(Item& item, SendRequest& request, FunctionRef<void(Stamps&)> mark) {
+        return in_order(mark, [&](const auto& prepare) { return channel_.send(item, request, prepare); });
+    }
+
+    /// Calls `send(prepare)`, where `prepare` also gives the entry its place if the queue is ordered.
+    template <class Send>
+    [[nodiscard]] auto in_order(FunctionRef<void(Stamps&)> mark, Send send) {
         void* unused = nullptr;
         const AtExit unless_accepted([&] {
             if constexpr (!Traits::one_way) {
                 unused != nullptr ? output_.put_in_order(unused, nullptr, nullptr) : void();
             }
         });
-        const SendStatus status = channel_.send(item, request, [&](Entry& entry) {
+        const auto status = send([&](Entry& entry) {
             if constexpr (!Traits::one_way) {
                 if (ordered_ && !entry.options().mapped()) {
                     unused = output_.reserve();
@@ -237,7 +250,7 @@ private:
         return status;
     }
 
-    [[gnu::noinline]] void receive_later(std::optional<Result>& result, TimePoint deadline, bool until_idle) {
+    [[gnu::noinline]] void receive_slow(std::optional<Result>& result, TimePoint deadline, bool until_idle) {
         auto& results = output_.results();
         wait_for_result(
             deadline, until_idle, [&] { return results.try_pop(result); },

@@ -133,10 +133,11 @@ private:
         for (bool stays = scheduler().first_run(slot); stays;) {
             bool more = begin_taking();
             if (more) {
-                unsigned count = 0;
+                std::uint64_t count = 0;
                 do {
                     more = run_next(slot, count == 0);
-                } while (more && ++count < Scheduler::run_length && !slot.interrupted.get());
+                } while (more && ((++count % Scheduler::run_length != 0 && !slot.interrupted.get()) ||
+                                  scheduler().may_continue(*this, slot)));
                 end_taking(more);
             }
             stays = scheduler().next_run(*this, slot, !more);

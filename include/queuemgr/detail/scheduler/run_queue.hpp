@@ -2,7 +2,9 @@
 
 #include <queuemgr/detail/scheduler/setup.hpp>
 #include <queuemgr/detail/scheduler/source.hpp>
+#include <queuemgr/detail/sync/parker.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
+#include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/intrusive_list.hpp>
 
 #include <atomic>
@@ -18,7 +20,7 @@ public:
     /// A shared scheduler keeps each source within its own `max_threads`. A source that asks for more than
     /// `usual_limit`, or has fewer workers than its `min_threads`, is exempt from the budget of threads, and
     /// goes first.
-    explicit RunQueue(bool shared) noexcept : shared_(shared) {}
+    RunQueue(bool shared, ParkingMutex& mutex) noexcept : shared_(shared), mutex_(mutex) {}
 
     std::size_t usual_limit = 0;
 
@@ -59,12 +61,26 @@ public:
         exempt_ = exempt_ + (exempt ? 1 : 0) - (std::exchange(state.exempt, exempt) ? 1 : 0);
         size_.store(size_.load(std::memory_order_relaxed) + (wanted ? 1 : 0) - (queued ? 1 : 0));
         state.queued.set(wanted);
+        if (sleeper_ != nullptr && sources_.empty()) [[unlikely]] {
+            sleeper_->unpark(mutex_);
+        }
     }
 
     void update(Source& source) noexcept { update(source, source.scheduling.notified.get()); }
 
+    /// Parks the caller until it is empty, or the deadline, or for no reason; unless another does so already.
+    void sleep_until_empty(Parker& parker, TimePoint deadline) noexcept {
+        if (sleeper_ == nullptr && front() != nullptr) {
+            sleeper_ = &parker;
+            parker.park(mutex_, deadline);
+            sleeper_ = nullptr;
+        }
+    }
+
 private:
     bool shared_;
+    ParkingMutex& mutex_;
+    Parker* sleeper_ = nullptr;
     IntrusiveList<Source, &Source::run_links> sources_;
     std::size_t exempt_ = 0;
     alignas(cache_line) sync::Atomic<std::size_t> size_{0};

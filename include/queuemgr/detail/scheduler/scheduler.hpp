@@ -42,7 +42,7 @@ class Scheduler : public TimerFallback,
                   ThreadRegistry::Host,
                   Timer::Host {
 public:
-    /// The most items that a worker runs between two calls of `next_run`.
+    /// The most items that a worker runs between two calls of `may_continue`.
     static constexpr unsigned run_length = 64;
 
     [[gnu::cold, gnu::noinline]] Scheduler(std::shared_ptr<SchedulerSetup> setup, const ThreadLimits& limits,
@@ -53,7 +53,7 @@ public:
           threads_(*this, *setup_, mutex_, changed_),
           timer_(*this, threads_, mutex_, governor_.limits().idle_timeout),
           workers_(governor_, mutex_),
-          run_queue_(shared),
+          run_queue_(shared, mutex_),
           sources_(mutex_, changed_, timer_, run_queue_, governor_.limits().idle_timeout) {}
     [[gnu::cold, gnu::noinline]] virtual ~Scheduler() = default;
 
@@ -73,8 +73,7 @@ public:
             source.arm_for_next_item();
         }
         // A thread that is inside may be in a scan, or be the timer's watcher. It flushes later.
-        if ((source.reporter().has_deferred() || setup_->reporter->has_deferred()) && !source.inside())
-            [[unlikely]] {
+        if (has_reports(source) && !source.inside()) [[unlikely]] {
             flush_reports(source);
         }
     }
@@ -143,8 +142,12 @@ public:
         }
     }
 
-    /// Called when the source is `dry`, after `run_length` items, and when the slot is `interrupted`. It may
-    /// wait for items. Returns false if the worker must leave the slot.
+    /// Called after `run_length` items, and when the slot is `interrupted`. Returns false if the worker has
+    /// to call `next_run`.
+    [[nodiscard]] bool may_continue(Source& source, WorkerSlot& slot) noexcept;
+
+    /// Called then, and when the source is `dry`. It may wait for items. Returns false if the worker must
+    /// leave the slot.
     [[nodiscard]] bool next_run(Source& source, WorkerSlot& slot, bool dry) noexcept;
 
     /// Call it before a worker that is leaving its slot runs a user's callback.
@@ -246,6 +249,9 @@ public:
         return figures;
     }
 
+    /// Call it before a wait for the source to finish. It may sleep for a moment.
+    virtual void before_wait(Source& /*source*/, TimePoint /*deadline*/) noexcept {}
+
     /// Waits until the source has finished. If no thread can be had, the caller does the work.
     void finish_work(Source& source) noexcept;
 
@@ -297,6 +303,8 @@ public:
     }
 
 protected:
+    static constexpr Nanoseconds time_slice = std::chrono::microseconds(100);
+
     /// A worker's life. Returns false, with the lock free, in the child of a fork.
     [[nodiscard]] virtual bool run_worker(Worker& worker) noexcept {
         return serve(worker) && (vacate(worker), true);
@@ -313,6 +321,7 @@ protected:
     [[nodiscard]] bool find_source(Worker& worker) noexcept;
     [[nodiscard]] bool park(Worker& worker) noexcept;
     [[nodiscard]] bool must_leave(Worker& worker) noexcept;
+    [[nodiscard]] bool slice_is_over(const Worker& worker) const noexcept;
     // These are called unlocked.
     [[nodiscard]] bool wait_in_slot(Worker& worker) noexcept;
     void pass_token(Source& source, WorkerSlot& slot) noexcept;
@@ -334,6 +343,11 @@ protected:
         while (governor_.below_min()) {
             start_worker();
         }
+    }
+
+    /// Needs no lock.
+    [[nodiscard]] bool others_are_queued(const Source& source) const noexcept {
+        return run_queue_.size() > (source.scheduling.queued.get() ? 1U : 0U);
     }
 
     /// How many workers should retire now, if `keep` must stay. A shared scheduler's surplus parks instead.
@@ -370,6 +384,7 @@ protected:
     Flag bias_alarm_set_;
 
     alignas(cache_line) Spinner spinner_;
+    Spinner second_spinner_;
     Flag spinning_;                          ///< A worker has `spinner_`.
     sync::Atomic<bool> yielding_{false};     ///< A second one stays runnable beside it.
     sync::Atomic<bool> backlog_seen_{false}; ///< A hint that this may save a wake-up.
@@ -412,6 +427,10 @@ private:
             workers_.interrupt_active();
         }
         replaced ? dispatch() : after_headcount_change();
+    }
+
+    [[nodiscard]] bool has_reports(const Source& source) const noexcept {
+        return source.reporter().has_deferred() || setup_->reporter->has_deferred();
     }
 
     void flush_reports(Source& source) noexcept {

@@ -7,16 +7,17 @@
 #include <queuemgr/detail/scheduler/source.hpp>
 #include <queuemgr/detail/scheduler/thread_context.hpp>
 #include <queuemgr/detail/scheduler/worker_pool.hpp>
+#include <queuemgr/detail/sync/biased_lock.hpp>
 #include <queuemgr/detail/sync/parker.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/function.hpp>
 #include <queuemgr/stats.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -54,6 +55,18 @@ public:
             figures.pending += source.pending_guess();
         }
         return figures;
+    }
+
+    /// While sources wait for a worker and every CPU has one, a caller that spun would keep a CPU from them,
+    /// and one that was woken for each of many sources would preempt them. So it sleeps until the run queue
+    /// is empty, for one time slice at most.
+    void before_wait(Source& source, TimePoint deadline) noexcept override {
+        if (others_are_queued(source) && BlockingScope::listener() == nullptr && !source.finished()) {
+            const Locked locked(mutex_);
+            if (workers_.awake() >= usual_limit()) {
+                run_queue_.sleep_until_empty(caller_, std::min(deadline, now() + time_slice));
+            }
+        }
     }
 
     // For `Owner`.
@@ -117,6 +130,11 @@ private:
             }
             deactivate(worker);
             vacate(worker);
+            if (worker.called_away && run_queue_.front() == nullptr &&
+                workers_.awake() <= max_threads()) { // Another worker was quicker.
+                const Unlocked unlocked(mutex_);
+                static_cast<void>(spin([](bool /*alone*/) {}, [this] { return run_queue_.size(); }));
+            }
         }
         return true;
     }
@@ -179,6 +197,7 @@ private:
         return worker.interrupted_at <= time - long_item ? Excuse::long_item : Excuse::none;
     }
 
+    Parker caller_;
     Alarm monitor_alarm_{Alarm::Kind::monitor};
     std::size_t looks_ = 0;
 };

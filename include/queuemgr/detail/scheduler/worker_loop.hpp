@@ -23,6 +23,17 @@
 
 namespace queuemgr::detail {
 
+[[gnu::noinline]] inline bool Scheduler::may_continue(Source& source, WorkerSlot& slot) noexcept {
+    look_for_bias_request();
+    return !slot.interrupted.get() && !has_reports(source) &&
+           (slot.worker == nullptr || !slice_is_over(*slot.worker));
+}
+
+/// Only another source can end it. Needs no lock.
+inline bool Scheduler::slice_is_over(const Worker& worker) const noexcept {
+    return shared_ && others_are_queued(*worker.source) && has_passed(worker.slice_end);
+}
+
 [[gnu::noinline]] inline bool Scheduler::next_run(Source& source, WorkerSlot& slot, bool dry) noexcept {
     if (slot.worker == nullptr || abandoned_.get()) {
         return !dry && !abandoned_.get();
@@ -31,13 +42,8 @@ namespace queuemgr::detail {
     look_for_bias_request();
     flush_reports(source);
     if (!dry) {
-        const bool slice_may_end = shared_ &&
-                                   run_queue_.size() > (source.scheduling.queued.get() ? 1U : 0U) &&
-                                   has_passed(worker.slice_end);
-        if (!slot.interrupted.get() && !slice_may_end) {
-            return true;
-        }
-        if (const Locked locked(mutex_); !must_leave(worker)) {
+        const Locked locked(mutex_);
+        if (!must_leave(worker)) {
             return true;
         }
     }
@@ -49,6 +55,7 @@ namespace queuemgr::detail {
         end_search_unlocked(worker);
         return true;
     }
+    worker.called_away = run_queue_.size() > 0;
     source.notify_all();
     return !shared_ && wait_in_slot(worker);
 }
@@ -62,10 +69,10 @@ namespace queuemgr::detail {
     }
 }
 
-/// Whether sources wait for a worker. A dry worker takes its own source's token back first, since it is about
-/// to look there.
+/// Whether other sources wait for a worker. If not, a dry worker takes its own source's token back, since it
+/// is about to look there.
 [[gnu::noinline]] inline bool Scheduler::others_wait(Worker& worker) noexcept {
-    if (worker.source->scheduling.notified.get()) {
+    if (worker.source->scheduling.notified.get() && run_queue_.size() <= 1) {
         const Locked locked(mutex_);
         run_queue_.update(*worker.source, false);
         worker.slot->has_token = true;
@@ -120,6 +127,13 @@ inline bool Scheduler::spin(FunctionRef<void(bool)> prepare, FunctionRef<std::si
         found = spinner_.poll(work);
         spinning_.set(false);
         spinner_.leave();
+    } else if (shared_) {
+        if (backlog_seen_.load(std::memory_order_relaxed) && second_spinner_.try_enter()) {
+            prepare(false);
+            found = second_spinner_.poll(work);
+            backlog_seen_.store(found, std::memory_order_relaxed);
+            second_spinner_.leave();
+        }
     } else if (spinning_.get() && backlog_seen_.exchange(false, std::memory_order_relaxed) &&
                !yielding_.exchange(true, std::memory_order_relaxed)) {
         prepare(false);
@@ -151,10 +165,8 @@ inline bool Scheduler::spin(FunctionRef<void(bool)> prepare, FunctionRef<std::si
     if (blocks) {
         on_backlog(); // The monitor must see whether it still does.
     }
-    const bool slice_is_over = shared_ && run_queue_.size() > (source.scheduling.queued.get() ? 1U : 0U) &&
-                               has_passed(worker.slice_end);
     return threads_.dismissed() || surplus(1) > 0 || source.running() > source.max_threads() ||
-           (worker.counted && (slice_is_over || workers_.busy() > governor_.limits().max));
+           (worker.counted && (slice_is_over(worker) || workers_.busy() > governor_.limits().max));
 }
 
 /// A dedicated worker keeps its slot while it is parked, and with that its state.
@@ -179,16 +191,21 @@ inline void Scheduler::vacate(Worker& worker) noexcept {
     sources_.vacate(*std::exchange(worker.source, nullptr), *std::exchange(worker.slot, nullptr));
 }
 
-/// The worker takes the source's token from the run queue.
+/// The worker takes the source's token from the run queue. But if a shared source is seen to need another
+/// worker, it goes to the back at once.
 inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
     worker.excuse = source.scheduling.exempt ? Worker::Excuse::exempt : Worker::Excuse::none;
     worker.trimmed = false;
     worker.interrupted_at = never;
     workers_.update(worker, true);
-    worker.slot->has_token = true;
     worker.slot->interrupted.set(timer_.missing());
     source.scheduling.running.add();
     run_queue_.update(source, false);
+    worker.slot->has_token = !shared_ || source.pending_guess() <= 1;
+    if (!worker.slot->has_token) {
+        backlog_seen_.store(true, std::memory_order_relaxed);
+        run_queue_.update(source, true);
+    }
     sources_.schedule_tick(source);
 }
 
@@ -199,8 +216,8 @@ inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
         worker.excuse = Worker::Excuse::none;
         workers_.update(worker, false);
         source.scheduling.running.set(source.running() - 1);
-        run_queue_.update(source,
-                          std::exchange(worker.slot->has_token, false) || source.scheduling.notified.get());
+        run_queue_.update(source, std::exchange(worker.slot->has_token, false) ||
+                                      (source.scheduling.notified.get() && !source.threshold().idle()));
     }
 }
 
@@ -222,7 +239,7 @@ inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
                        worker.source = source;
                    })) {
             constexpr std::chrono::microseconds long_sleep(200);
-            constexpr std::chrono::microseconds time_slice(100);
+
             const TimePoint time = now();
             worker.lone_item = idle_since < time - long_sleep ? worker.slot->finished.get() + 1 : UINT64_MAX;
             worker.slice_end = time + time_slice;
