@@ -297,7 +297,7 @@ public:
 
     void on_timer(FunctionRef<bool()> may_call_back) noexcept { any_sweeper()->on_timer(may_call_back); }
 
-    void trim() noexcept {
+    [[gnu::cold]] void trim() noexcept {
         without_senders([this] {
             const std::lock_guard no_takers(store_);
             store_.shrink_to_fit();

@@ -53,12 +53,14 @@ public:
         [[no_unique_address]] std::conditional_t<Splittable, std::unique_ptr<Parts>, std::in_place_t> parts{};
     };
 
-    ReorderBuffer() : head_(std::make_unique<Segment>()), tail_(head_.get()) { static_cast<void>(front()); }
+    [[gnu::cold, gnu::noinline]] ReorderBuffer() : head_(new Segment), tail_(head_) {
+        static_cast<void>(front());
+    }
     ReorderBuffer(const ReorderBuffer&) = delete;
     ReorderBuffer& operator=(const ReorderBuffer&) = delete;
-    ~ReorderBuffer() {
-        while (head_) {
-            head_ = std::exchange(head_->next, nullptr);
+    [[gnu::cold, gnu::noinline]] ~ReorderBuffer() {
+        while (head_ != nullptr) {
+            free_head();
         }
     }
 
@@ -67,8 +69,7 @@ public:
         Reservation& reservation = tail_->reservations[index];
         // The next segment exists before this one's last place is filled, so the reader needs no count.
         if (index + 1 == segment_size) [[unlikely]] {
-            tail_->next.reset(new Segment); // NOLINT(modernize-make-unique): that would fill it with zeros
-            tail_ = tail_->next.get();
+            tail_ = tail_->next = new Segment;
         }
         reservation.buffer = this;
         reserved_.add();
@@ -83,7 +84,7 @@ public:
         while (is_spent(oldest(), found)) {
             passed_.add();
             if (passed_.get() % segment_size == 0) {
-                head_ = std::exchange(head_->next, nullptr);
+                free_head();
             }
             oldest_address_.store(&oldest(), std::memory_order_release);
         }
@@ -118,11 +119,11 @@ public:
     /// The values in it, whether or not their turn has come. For the reader.
     [[nodiscard]] std::size_t values() const noexcept {
         std::size_t count = 0;
-        const Segment* segment = head_.get();
+        const Segment* segment = head_;
         for (std::uint64_t position = passed_.get(), end = reserved_.get(); position < end;) {
             count += values_in(segment->reservations[position % segment_size]);
             if (++position % segment_size == 0) {
-                segment = segment->next.get();
+                segment = segment->next;
             }
         }
         return count;
@@ -135,8 +136,12 @@ private:
 
     struct Segment {
         std::array<Reservation, segment_size> reservations;
-        std::unique_ptr<Segment> next;
+        Segment* next = nullptr;
     };
+
+    [[gnu::noinline]] void free_head() noexcept {
+        const std::unique_ptr<Segment> spent(std::exchange(head_, head_->next));
+    }
 
     [[nodiscard]] static std::size_t values_in(const Reservation& reservation) noexcept {
         if (reservation.state.load() != State::filled) {
@@ -177,7 +182,7 @@ private:
     }
 
     // The reader's.
-    alignas(cache_line) std::unique_ptr<Segment> head_;
+    alignas(cache_line) Segment* head_; ///< It owns the chain.
     Counter passed_;
     sync::Atomic<const void*> oldest_address_{head_->reservations.data()};
 

@@ -24,7 +24,7 @@ public:
     explicit ResultChannel(Waitable& waitable) noexcept : waitable_(waitable) {}
     ResultChannel(const ResultChannel&) = delete;
     ResultChannel& operator=(const ResultChannel&) = delete;
-    ~ResultChannel() { report_unreceived(); }
+    [[gnu::cold, gnu::noinline]] ~ResultChannel() { report_unreceived(); }
 
     void push(Result&& result) noexcept {
         waitable_.reporter().retry_forever("no memory for a result", [&] {

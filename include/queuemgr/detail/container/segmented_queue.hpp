@@ -76,7 +76,7 @@ public:
     SegmentedQueue(const SegmentedQueue&) = delete;
     SegmentedQueue& operator=(const SegmentedQueue&) = delete;
 
-    ~SegmentedQueue() {
+    [[gnu::cold, gnu::noinline]] ~SegmentedQueue() {
         while (!empty()) {
             static_cast<void>(pop());
         }
@@ -249,7 +249,7 @@ private:
         }
     }
 
-    static void free_chain(Segment* segment) noexcept {
+    [[gnu::noinline]] static void free_chain(Segment* segment) noexcept {
         while (segment != nullptr) {
             const std::unique_ptr<Segment> owned(std::exchange(segment, segment->next));
         }

@@ -34,7 +34,8 @@ public:
     using Value = typename Traits::Value;
     using MapBuffer = ReorderBuffer<Result>;
 
-    Output(QueueBase& queue, QueueSetup<Traits>& setup) : queue_(queue), setup_(setup), results_(queue) {
+    [[gnu::cold, gnu::noinline]] Output(QueueBase& queue, QueueSetup<Traits>& setup)
+        : queue_(queue), setup_(setup), results_(queue) {
         if constexpr (!Traits::one_way) {
             if (setup.ordered) {
                 order_ = std::make_unique<Order>();

@@ -258,7 +258,7 @@ inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
 }
 
 /// Returns false if the worker is to retire.
-inline bool Scheduler::park(Worker& worker) noexcept {
+[[gnu::noinline]] inline bool Scheduler::park(Worker& worker) noexcept {
     if (run_queue_.size() == 0 && !setup_->balancer_is_default) {
         static_cast<void>(governor_.consult(governor_.load(0, workers_.parked() + 1)));
     }

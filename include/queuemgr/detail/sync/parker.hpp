@@ -58,6 +58,11 @@ private:
 /// a signal among several waiters (bug 25847).
 class Parker {
 public:
+    [[gnu::noinline]] Parker() = default;
+    [[gnu::noinline]] ~Parker() = default;
+    Parker(const Parker&) = delete;
+    Parker& operator=(const Parker&) = delete;
+
     /// Returns after `unpark`, `interrupt` or the deadline, or for no reason.
     [[gnu::noinline]] void park(ParkingMutex& mutex, TimePoint deadline) noexcept {
         const Safepoint safepoint;
