@@ -60,7 +60,7 @@ TEST_CASE("Idle is free: no CPU and no timer wake-ups") {
     }
 }
 
-TEST_CASE("Idle is free: the timekeeper retires too") {
+TEST_CASE("Idle is free: the timer retires too") {
     TwoWay queue(echo, {.idle_timeout = 1ms});
     std::jthread([] {}).join(); // A sanitizer starts a thread of its own with the first one.
     const auto threads = process_threads();

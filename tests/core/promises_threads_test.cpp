@@ -110,7 +110,7 @@ TEST_CASE("No lock around user work: process, on_ready and OnError may call the 
         reenter();
         ++calls;
     };
-    // One item runs on a worker, one is dropped by a sender, and one expires on the timekeeper.
+    // One item runs on a worker, one is dropped by a sender, and one expires on the timer.
     const auto exercise = [&](auto& queue) {
         reenter = [&] { call_into(queue); };
         queue.pause();

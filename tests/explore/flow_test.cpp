@@ -261,7 +261,7 @@ TEST_CASE("expiry races with the take and the destructor", "[flow]") {
     });
 }
 
-TEST_CASE("an alarm is set as the timekeeper retires", "[flow]") {
+TEST_CASE("an alarm is set as the timer retires", "[flow]") {
     check({.patience = 20ms}, [] {
         Audit audit;
         TwoWay queue(audit.work(), {.max_threads = 1, .idle_timeout = 1s});

@@ -186,7 +186,7 @@ TEST_CASE("an item destroys its queue before its send has returned", "[shutdown]
     });
 }
 
-TEST_CASE("the timekeeper's callback destroys the queue", "[shutdown]") {
+TEST_CASE("the timer's callback destroys the queue", "[shutdown]") {
     check({.patience = 20ms}, [] {
         Audit audit;
         audit.expect_detached();

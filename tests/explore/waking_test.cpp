@@ -166,8 +166,7 @@ TEST_CASE("an idle queue falls to min_threads", "[waking]") {
         Audit audit;
         const int least = static_cast<int>(choose(2));
         OneWay queue(audit.work(), {.min_threads = least, .max_threads = 2, .idle_timeout = 1s});
-        audit.send(queue, 0,
-                   qm::SendOptions{.start_within = 1000h}); // Its alarm must not keep the timekeeper.
+        audit.send(queue, 0, qm::SendOptions{.start_within = 1000h}); // Its alarm must not keep the timer.
         audit.send(queue, 1);
         queue.wait();
         sleep(3s);

@@ -206,7 +206,7 @@ private:
         }
     }
 
-    /// Waits for what the worker and the timekeeper owe, and compares the figures.
+    /// Waits for what the worker and the timer owe, and compares the figures.
     void settle() {
         if (model_.should_start()) {
             const int item = turnstile_.held();

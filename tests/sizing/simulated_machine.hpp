@@ -137,7 +137,7 @@ private:
         staff(pool);
     }
 
-    /// Looks at up to 16 workers, as the engine does.
+    /// Looks at up to 16 workers, as the scheduler does.
     double sample_runnable(const Pool& pool) {
         const std::size_t looks = tells_runnable_ ? std::min<std::size_t>(pool.threads, 16) : 0;
         std::size_t found = 0;

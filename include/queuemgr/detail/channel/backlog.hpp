@@ -80,7 +80,7 @@ public:
 
     void sweep_by(TimePoint time) noexcept {
         sweep_due_ = std::min(sweep_due_, time);
-        channel_.remind_at(next_sweep());
+        channel_.request_timer(next_sweep());
     }
 
     // The rest is called unlocked.
@@ -95,7 +95,7 @@ public:
                 moved += place_or_fail(entry, at_once);
             }
             more = delays_.next_due() <= time;
-            channel_.unlock_and_announce(moved);
+            channel_.unlock_and_notify(moved);
             if (moved > 0) {
                 channel_.source_.notify(channel_.source_.others); // A waiting worker may need one of them.
             }
@@ -119,7 +119,7 @@ public:
         const std::lock_guard one_scan(scan_mutex_);
         channel_.lock_.lock();
         if (!may_unlock || size() <= sync::longest_locked_scan) {
-            const AtExit unlock([this] { channel_.unlock_and_announce(0); });
+            const AtExit unlock([this] { channel_.unlock_and_notify(0); });
             const std::lock_guard no_takers(channel_.store_);
             visit();
             return;
@@ -195,7 +195,7 @@ private:
             channel_.scanning_ = scanning;
             channel_.update_flags();
         }
-        channel_.unlock_and_announce(0);
+        channel_.unlock_and_notify(0);
     }
 
     [[nodiscard]] std::size_t place_now(Entry& entry, TimePoint due) {
@@ -204,7 +204,7 @@ private:
         }
         if (due != at_once && (channel_.phase() < Phase::draining || has_failed(entry))) {
             delays_.push(std::move(entry), due);
-            channel_.remind_at(due);
+            channel_.request_timer(due);
             return 0;
         }
         if (due != at_once) {
@@ -225,7 +225,7 @@ private:
 
     void hand_back_later(Entry&& entry, Outcome outcome, const std::exception_ptr& error) noexcept {
         hand_backs_.add(std::move(entry), outcome, error);
-        channel_.remind_at(at_once);
+        channel_.request_timer(at_once);
     }
 
     [[nodiscard]] std::optional<Entry> evict_now(std::size_t pushed) noexcept {

@@ -153,7 +153,7 @@ public:
             })) [[unlikely]] {
             unlock_and_rethrow(error);
         }
-        decision == Decision::accept ? unlock_and_announce(pushed) : unlock_and_drop_one(pushed);
+        decision == Decision::accept ? unlock_and_notify(pushed) : unlock_and_drop_one(pushed);
         return SendStatus::accepted;
     }
 
@@ -166,7 +166,7 @@ public:
             phase() < Phase::stopped && source_.reporter().guard(
                                             under_lock("an item could not be retried"),
                                             [&] { pushed = any_sweeper()->place(entry, due); });
-        unlock_and_announce(pushed);
+        unlock_and_notify(pushed);
         return placed;
     }
 
@@ -208,7 +208,7 @@ public:
             entries.push_back(std::move(*entry));
         }
         BackoffLock::count_uses(entries.size());
-        unlock_and_announce(0);
+        unlock_and_notify(0);
     }
 
     /// Tells the container that an entry, if it was ever popped, is finished.
@@ -216,7 +216,7 @@ public:
         if constexpr (tracks_running) {
             lock_between_scans();
             store_.finished(stamp);
-            unlock_and_announce(0);
+            unlock_and_notify(0);
         }
     }
 
@@ -245,7 +245,7 @@ public:
         if constexpr (Batched) {
             lock_.lock();
             flushers_ += change;
-            unlock_and_announce(0);
+            unlock_and_notify(0);
         }
     }
 
@@ -253,7 +253,7 @@ public:
         if constexpr (Batched) {
             lock_.lock();
             store_.batcher().flush_once();
-            unlock_and_announce(0);
+            unlock_and_notify(0);
         }
     }
 
@@ -344,7 +344,7 @@ private:
 
     void exclude_takers(bool exclude) noexcept override { exclude ? store_.lock() : store_.unlock(); }
 
-    [[gnu::noinline]] void unlock_and_announce(std::size_t pushed) noexcept override { unlock_after(pushed); }
+    [[gnu::noinline]] void unlock_and_notify(std::size_t pushed) noexcept override { unlock_after(pushed); }
 
     [[gnu::always_inline]] void unlock_after(std::size_t pushed) noexcept {
         if constexpr (!Entries::concurrent) {
@@ -355,7 +355,7 @@ private:
         }
         if constexpr (Entries::may_fail) {
             if (!scanning_ && store_.failure() && store_.size() > 0) [[unlikely]] {
-                remind_at(at_once);
+                request_timer(at_once);
             }
         }
         unlock_with_ready(pushed);
@@ -369,7 +369,7 @@ private:
                 const bool full = at_max_outstanding_ || (limits_.bounded() && waiting() >= limits_.capacity);
                 const Batcher& batcher = store_.batcher();
                 quiet_sends_ = full ? 0 : batcher.room_in_last(items);
-                remind_at(batcher.next_due() == at_once ? never : batcher.next_due());
+                request_timer(batcher.next_due() == at_once ? never : batcher.next_due());
                 return batcher.batches_in(items, full || flushers_ > 0);
             }
         }
@@ -455,9 +455,9 @@ private:
         }
         if (armed) [[unlikely]] {
             lock_.lock();
-            unlock_and_announce(1);
+            unlock_and_notify(1);
         }
-        if (sender.sent.get() % sends_between_looks == 0) [[unlikely]] {
+        if (sender.sent.get() % sends_between_checks == 0) [[unlikely]] {
             source_.scheduler().before_send();
         }
         return true;
@@ -470,7 +470,8 @@ private:
         auto& lane = store_.container().lane(sender.index);
         const bool may_exceed = deadline == never && overflow() != Overflow::drop_oldest;
         lock_.lock();
-        if (phase() == Phase::stopped || scanning_ || (judge(nullptr) != Verdict::room && !may_exceed)) {
+        if (phase() == Phase::stopped || scanning_ ||
+            (check_room(nullptr) != Room::available && !may_exceed)) {
             lock_.unlock();
             return false;
         }
@@ -481,7 +482,7 @@ private:
             })) {
             unlock_and_rethrow(error);
         }
-        unlock_and_announce(1);
+        unlock_and_notify(1);
         return true;
     }
 
@@ -489,7 +490,7 @@ private:
         const std::shared_ptr<void> alive = source_.pin();
         AnySweeper<Entry>* const sweeper = any_sweeper();
         std::optional<Entry> oldest = sweeper != nullptr ? sweeper->evict(pushed) : evict();
-        unlock_and_announce(pushed);
+        unlock_and_notify(pushed);
         if (oldest) {
             downstream().hand_back(std::move(*oldest), Outcome::dropped, nullptr);
         }

@@ -123,7 +123,7 @@ public:
 
     [[nodiscard]] bool has_room() noexcept {
         const std::lock_guard guard(lock_);
-        return judge(nullptr) == Verdict::room;
+        return check_room(nullptr) == Room::available;
     }
 
     void set_paused(bool paused) noexcept {
@@ -152,10 +152,10 @@ public:
 protected:
     /// After the first two, the caller holds the lock.
     enum class Decision : std::uint8_t { accept, accept_and_evict, run_in_caller, full, closed };
-    enum class Verdict : std::uint8_t { room, at_capacity, at_max_outstanding };
+    enum class Room : std::uint8_t { available, at_capacity, at_max_outstanding };
 
     /// See `Scheduler::before_send`.
-    static constexpr std::size_t sends_between_looks = 4096;
+    static constexpr std::size_t sends_between_checks = 4096;
 
     ChannelBase(Source& source, Downstream& downstream, const ChannelSettings& settings,
                 const QueueLimits& limits) noexcept
@@ -173,44 +173,44 @@ protected:
     virtual void exclude_takers(bool exclude) noexcept = 0;
     /// Whoever has changed anything ends with this, which wakes a worker and sets the timer if the change
     /// calls for it. `pushed` entries have gone into the store.
-    virtual void unlock_and_announce(std::size_t pushed) noexcept = 0;
+    virtual void unlock_and_notify(std::size_t pushed) noexcept = 0;
 
     /// `sender` may be null.
-    [[nodiscard]] Verdict judge(const SenderLine::Sender* sender) noexcept {
-        return credits_ > 0 ? Verdict::room : recount(sender);
+    [[nodiscard]] Room check_room(const SenderLine::Sender* sender) noexcept {
+        return credits_ > 0 ? Room::available : recount(sender);
     }
 
-    [[nodiscard, gnu::noinline]] Verdict recount(const SenderLine::Sender* sender) noexcept {
+    [[nodiscard, gnu::noinline]] Room recount(const SenderLine::Sender* sender) noexcept {
         const std::size_t for_outstanding =
             limits_.bounded() ? downstream_.outstanding_places(limits_) : QueueLimits::unlimited;
         const std::size_t places =
             std::min(for_outstanding, places_under(limits_.capacity, [this] { return waiting(); }));
         const std::size_t ahead = line_.ahead_of(sender);
         const bool each_send_decides =
-            phase() != Phase::open || scanning_ || source_.scheduler().screens_senders();
+            phase() != Phase::open || scanning_ || source_.scheduler().checks_sender_priority();
         credits_ = each_send_decides ? 0 : places - std::min(places, line_.size());
-        credits_ = BiasSwitch::undecided() ? std::min(credits_, sends_between_looks) : credits_;
+        credits_ = BiasSwitch::undecided() ? std::min(credits_, sends_between_checks) : credits_;
         at_max_outstanding_ = for_outstanding == 0;
         if (places > ahead) {
-            return Verdict::room;
+            return Room::available;
         }
-        return for_outstanding <= ahead ? Verdict::at_max_outstanding : Verdict::at_capacity;
+        return for_outstanding <= ahead ? Room::at_max_outstanding : Room::at_capacity;
     }
 
     /// Asks for a call of `on_timer` by `time`.
-    void remind_at(TimePoint time) noexcept {
+    void request_timer(TimePoint time) noexcept {
         if (time < timer_due_) {
             timer_due_ = time;
             must_set_timer_ = true;
         }
     }
 
-    /// The end of `unlock_and_announce`.
+    /// The end of `unlock_and_notify`.
     [[gnu::always_inline]] void unlock_with_ready(std::size_t items) noexcept {
         // `resume` wakes the workers of a paused channel.
         const bool reached = threshold_.armed() && !paused_ && threshold_.reached_by(items);
         if (reached || must_set_timer_) [[unlikely]] {
-            unlock_and_tell_scheduler(reached);
+            unlock_and_call_scheduler(reached);
         } else {
             lock_.unlock();
         }
@@ -239,7 +239,7 @@ protected:
         apply();
         update_flags();
         exclude_takers(false);
-        unlock_and_announce(0);
+        unlock_and_notify(0);
         source_.scheduler().wake(source_);
         source_.notify_all();
     }
@@ -269,7 +269,7 @@ protected:
     [[noreturn, gnu::cold, gnu::noinline]] void unlock_and_rethrow(const std::exception_ptr& error,
                                                                    std::size_t pushed = 0) {
         const std::shared_ptr<void> alive = source_.pin();
-        unlock_and_announce(pushed);
+        unlock_and_notify(pushed);
         source_.notify_all();
         source_.scheduler().after_finishing_elsewhere(source_);
         source_.reporter().flush();
@@ -302,8 +302,8 @@ protected:
 private:
     /// An item that fails in its caller joins the queue for its retry, so there has to be an end to that.
     /// Needs the lock.
-    [[nodiscard]] bool overflows(Verdict verdict, const SendRequest& request) noexcept {
-        return verdict == Verdict::at_capacity && request.may_overflow &&
+    [[nodiscard]] bool overflows(Room room, const SendRequest& request) noexcept {
+        return room == Room::at_capacity && request.may_overflow &&
                (overflow() == Overflow::drop_oldest ||
                 (!paused_by_user_ && (!settings_.retries || waiting() <= limits_.capacity)));
     }
@@ -321,10 +321,10 @@ private:
         Decision decision = Decision::accept;
         if (phase() != Phase::open && (phase() == Phase::stopped || !source_.inside())) {
             decision = Decision::closed;
-        } else if (const Verdict verdict = request.options.exempt() ? Verdict::room : judge(&request.sender);
-                   verdict != Verdict::room) {
+        } else if (const Room room = request.options.exempt() ? Room::available : check_room(&request.sender);
+                   room != Room::available) {
             request.may_overflow = thread_may_overflow(request);
-            if (overflows(verdict, request)) {
+            if (overflows(room, request)) {
                 decision = overflow() == Overflow::drop_oldest ? Decision::accept_and_evict
                                                                : Decision::run_in_caller;
             } else if (request.deadline != never ||
@@ -332,7 +332,7 @@ private:
                 if (request.deadline != at_once && !request.sender.waits) {
                     line_.join(request.sender);
                 }
-                unlock_and_announce(0); // A full channel flushes its batch.
+                unlock_and_notify(0); // A full channel flushes its batch.
                 return Decision::full;
             }
         }
@@ -351,8 +351,8 @@ private:
         const Phase refusing = source_.inside() ? Phase::stopped : Phase::closed;
         const auto may_proceed = [&] {
             const std::lock_guard guard(lock_);
-            const Verdict verdict = judge(&request.sender);
-            return phase() >= refusing || verdict == Verdict::room || overflows(verdict, request);
+            const Room room = check_room(&request.sender);
+            return phase() >= refusing || room == Room::available || overflows(room, request);
         };
         const auto ready = [&] {
             // Those who make room look for waiters after they have held one of these locks.
@@ -373,7 +373,7 @@ private:
         return Decision::full;
     }
 
-    [[gnu::noinline]] void unlock_and_tell_scheduler(bool reached) noexcept {
+    [[gnu::noinline]] void unlock_and_call_scheduler(bool reached) noexcept {
         const bool has_token = reached && source_.take_token();
         const TimePoint due = std::exchange(must_set_timer_, false) ? timer_due_ : never;
         // Once the lock is free, the item may run, and destroy the queue.
@@ -383,7 +383,7 @@ private:
             source_.scheduler().notify(source_);
         }
         if (due != never) {
-            source_.scheduler().call_by(source_, due);
+            source_.scheduler().set_timer(source_, due);
         }
     }
 };

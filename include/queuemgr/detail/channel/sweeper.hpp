@@ -95,10 +95,10 @@ private:
         const bool hands_back = hand_backs_.add_thread_if_needed();
         const std::size_t left = hand_backs_.size();
         // While callbacks are behind, stale entries stay in the queue, and so count against its capacity.
-        channel_.remind_at(std::max(backlog_.next_sweep(), left > 0 ? time + patience : at_once));
-        channel_.remind_at(left > (hands_back ? 1U : 0U) ? now() + patience : never);
-        channel_.remind_at(backlog_.next_delay());
-        channel_.unlock_and_announce(0);
+        channel_.request_timer(std::max(backlog_.next_sweep(), left > 0 ? time + patience : at_once));
+        channel_.request_timer(left > (hands_back ? 1U : 0U) ? now() + patience : never);
+        channel_.request_timer(backlog_.next_delay());
+        channel_.unlock_and_notify(0);
         if (lost > 0) {
             channel_.source_.notify_all();
         }
@@ -110,15 +110,15 @@ private:
         } else if (hands_back) {
             hand_backs_.remove_thread();
             channel_.lock_.lock();
-            channel_.remind_at(now() + patience);
-            channel_.unlock_and_announce(0);
+            channel_.request_timer(now() + patience);
+            channel_.unlock_and_notify(0);
         }
     }
 
     void on_stop() noexcept override {
         channel_.lock_.lock();
         backlog_.sweep_by(at_once);
-        channel_.unlock_and_announce(0);
+        channel_.unlock_and_notify(0);
         if constexpr (is_retried<Entry>) {
             channel_.source_.notify_all(); // A worker may be waiting out the item's pause.
         }

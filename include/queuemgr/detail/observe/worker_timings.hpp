@@ -42,7 +42,7 @@ struct alignas(cache_line) WorkerTimings {
     LiveHistogram run;
 
     /// Whether the caller is the first to find the run that began at `since` slow. The worker and the
-    /// timekeeper both look.
+    /// timer both look.
     [[nodiscard]] bool claim_report(std::uint64_t since) noexcept {
         std::uint64_t reported = last_reported.load(std::memory_order_relaxed);
         while (reported < since) {

@@ -112,7 +112,7 @@ public:
 
 private:
     /// Only a worker waits for room. Other threads pass items on when they fill a gap in an ordered stage,
-    /// and must not block: a timekeeper, or a caller of `try_send`.
+    /// and must not block: a timer, or a caller of `try_send`.
     [[nodiscard, gnu::noinline]] SendStatus offer_again(T& item, Ticket<Result>& ticket, bool may_wait) {
         if (may_wait) {
             this->wait_for_low_watermark();

@@ -178,7 +178,7 @@ protected:
 
 private:
     WakeThreshold& threshold() noexcept final { return channel_base_.threshold(); }
-    void screen_senders() noexcept final { channel_base_.revoke_credits(); }
+    void force_slow_sends() noexcept final { channel_base_.revoke_credits(); }
     void stop_accepting() noexcept final { channel_base_.enter(Phase::stopped); }
     void on_detach() noexcept final { gate_.close(); }
 

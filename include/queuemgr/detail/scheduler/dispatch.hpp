@@ -44,7 +44,7 @@ namespace queuemgr::detail {
     const bool worth_asking = needs_thread && (governor_.below_max() || !setup_->balancer_is_default);
     const std::size_t to_start =
         worth_asking || sample != nullptr ? consult_balancer(needs_thread, sample) : 0;
-    after_headcount_change();
+    enforce_thread_limit();
     if (exempt || to_start > 0 || governor_.below_min()) {
         start_workers(exempt ? 1 : to_start, exempt);
     }
@@ -94,7 +94,7 @@ namespace queuemgr::detail {
 }
 
 /// Lets the surplus go: parked workers first, one after another, and else active ones between two items.
-[[gnu::noinline]] inline void Scheduler::after_headcount_change() noexcept {
+[[gnu::noinline]] inline void Scheduler::enforce_thread_limit() noexcept {
     stranded_.set(short_of_threads() && governor_.threads() == 0);
     if (surplus(1) > 0 || workers_.busy() > governor_.limits().max) {
         workers_.interrupt_active();
@@ -164,7 +164,7 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
     reporter.report(under_lock(ThreadRegistry::start_failed), error);
     short_of_threads_.set(true);
     timer_.set(restart_alarm_, now() + retry_interval);
-    after_headcount_change();
+    enforce_thread_limit();
     for (Source& source : sources_.all()) {
         source.interrupt_waiters();
     }
@@ -264,15 +264,15 @@ Scheduler::on_timer_missing(const std::exception_ptr& error) noexcept {
     interrupt_all();
 }
 
-[[gnu::cold, gnu::noinline]] inline void Scheduler::stand_in_for_timer(bool may_call_back) noexcept {
+[[gnu::cold, gnu::noinline]] inline void Scheduler::fire_alarms_inline(bool may_call_back) noexcept {
     const Locked locked(mutex_);
-    timer_.stand_in(may_call_back);
+    timer_.fire_inline(may_call_back);
 }
 
 [[gnu::cold, gnu::noinline]] inline void Scheduler::on_priority_deficit() noexcept {
     for (Source& source : sources_.all()) {
         const std::lock_guard guard(source);
-        source.screen_senders();
+        source.force_slow_sends();
     }
 }
 

@@ -86,7 +86,7 @@ public:
     }
 
     /// Asks for a call of `Source::on_timer`.
-    [[gnu::noinline]] void call_by(Source& source, TimePoint time) noexcept {
+    [[gnu::noinline]] void set_timer(Source& source, TimePoint time) noexcept {
         const Locked locked(mutex_);
         if (sources_.add(source)) {
             timer_.set(source.scheduling.alarm, time);
@@ -107,13 +107,13 @@ public:
     }
 
     /// Whether one of the threads runs below the priority that it should have. Takes no lock.
-    [[nodiscard]] bool screens_senders() const noexcept { return threads_.screens_senders(); }
+    [[nodiscard]] bool checks_sender_priority() const noexcept { return threads_.checks_sender_priority(); }
 
     /// Called before a send that is off the quickest path, which some are now and then.
     void before_send() noexcept {
         look_for_bias_request();
-        if (screens_senders()) [[unlikely]] {
-            screen_sender();
+        if (checks_sender_priority()) [[unlikely]] {
+            check_sender_priority();
         }
     }
 
@@ -124,7 +124,7 @@ public:
         if (short_of_threads()) [[unlikely]] {
             const Locked locked(mutex_);
             restart();
-            timer_.stand_in(false);
+            timer_.fire_inline(false);
         }
     }
 
@@ -333,7 +333,7 @@ protected:
     // dispatch.hpp
     void dispatch(const Sample* sample = nullptr) noexcept;
     [[nodiscard]] std::size_t consult_balancer(bool needs_thread, const Sample* sample) noexcept;
-    void after_headcount_change() noexcept;
+    void enforce_thread_limit() noexcept;
     void start_workers(std::size_t count, bool exempt) noexcept;
     void start_worker();
     void note_failed_start(const std::exception_ptr& error) noexcept;
@@ -426,7 +426,7 @@ private:
         if (source.running() > source.max_threads()) {
             workers_.interrupt_active();
         }
-        replaced ? dispatch() : after_headcount_change();
+        replaced ? dispatch() : enforce_thread_limit();
     }
 
     [[nodiscard]] bool has_reports(const Source& source) const noexcept {
@@ -451,13 +451,13 @@ private:
         timer_.enable_bias_soon();
     }
 
-    [[gnu::cold, gnu::noinline]] void screen_sender() noexcept {
-        threads_.screen_sender([this] { interrupt_all(); }, [this] { restart(); });
+    [[gnu::cold, gnu::noinline]] void check_sender_priority() noexcept {
+        threads_.check_sender_priority([this] { interrupt_all(); }, [this] { restart(); });
     }
 
     // For `TimerFallback` and the two hosts, in dispatch.hpp.
     [[nodiscard]] TimePoint fallback_due() const noexcept final { return timer_.fallback_due(); }
-    void stand_in_for_timer(bool may_call_back) noexcept final;
+    void fire_alarms_inline(bool may_call_back) noexcept final;
     [[nodiscard]] bool run_thread(Thread& thread) noexcept final;
     [[nodiscard]] std::shared_ptr<void> pin() noexcept final { return weak_from_this().lock(); }
     void on_unjoined_exit() noexcept final { timer_.join_exited_soon(); }

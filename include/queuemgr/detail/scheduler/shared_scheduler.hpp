@@ -117,7 +117,7 @@ private:
         worker.seen.time = never;
         workers_.recount(worker);
         workers_.end_search(worker);
-        change > 0 ? dispatch() : after_headcount_change();
+        change > 0 ? dispatch() : enforce_thread_limit();
     }
 
     [[nodiscard]] bool run_worker(Worker& worker) noexcept override {
@@ -148,8 +148,8 @@ private:
         const TimePoint time = now();
         ++looks_;
         for (Worker& worker : workers_.all()) {
-            if (worker.active && worker.waits == 0 && worker.excuse != Worker::Excuse::exempt) {
-                worker.excuse = excuse_of(worker, time);
+            if (worker.active && worker.waits == 0 && worker.uncounted != Worker::Uncounted::exempt) {
+                worker.uncounted = why_uncounted(worker, time);
                 workers_.recount(worker);
                 // It ends its time slice, or lets us know when it is no longer stuck.
                 if (!worker.counted || (run_queue_.size() > 0 && time >= worker.slice_end)) {
@@ -166,11 +166,11 @@ private:
 
     /// A worker is blocked if it has used less than half a CPU since the last look, and does not wait for one
     /// now.
-    [[nodiscard]] Worker::Excuse excuse_of(Worker& worker, TimePoint time) noexcept {
-        using Excuse = Worker::Excuse;
+    [[nodiscard]] Worker::Uncounted why_uncounted(Worker& worker, TimePoint time) noexcept {
+        using Uncounted = Worker::Uncounted;
         Worker::Seen& seen = worker.seen;
         const bool fresh = seen.time == never;
-        bool blocked = worker.excuse == Excuse::blocked;
+        bool blocked = worker.uncounted == Uncounted::blocked;
         if (fresh || time - seen.time >= 2 * platform::cpu_clock_step) {
             const Nanoseconds used = threads_.cpu_time_of(*worker.thread);
             const auto runnable = [&] {
@@ -192,9 +192,9 @@ private:
             seen.cpu_time = used;
         }
         if (blocked) {
-            return Excuse::blocked;
+            return Uncounted::blocked;
         }
-        return worker.interrupted_at <= time - long_item ? Excuse::long_item : Excuse::none;
+        return worker.interrupted_at <= time - long_item ? Uncounted::long_item : Uncounted::none;
     }
 
     Parker caller_;

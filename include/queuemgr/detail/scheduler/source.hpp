@@ -235,11 +235,12 @@ public:
     [[nodiscard]] virtual std::size_t pending_guess() noexcept = 0;
     /// Whether nothing waits or runs. If so, all that items did is visible to the caller.
     [[nodiscard]] virtual bool finished() noexcept = 0;
-    /// From now on each send must call `Scheduler::before_send`, while it `screens_senders`. Needs the lock.
-    virtual void screen_senders() noexcept {}
+    /// From now on each send must call `Scheduler::before_send`, while it `checks_sender_priority`. Needs the
+    /// lock.
+    virtual void force_slow_sends() noexcept {}
 
-    /// Called unlocked, at the time given to `Scheduler::call_by`. Before it runs a user's callback it calls
-    /// `may_call_back`, and does not if that returns false.
+    /// Called unlocked, at the time given to `Scheduler::set_timer`. Before it runs a user's callback it
+    /// calls `may_call_back`, and does not if that returns false.
     virtual void on_timer(FunctionRef<bool()> /*may_call_back*/) noexcept {}
     /// How often to call `on_tick` while it has a worker, or zero. Called under the scheduler's lock.
     [[nodiscard]] virtual Nanoseconds tick_period() noexcept { return {}; }

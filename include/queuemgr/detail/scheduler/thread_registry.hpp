@@ -32,9 +32,9 @@ namespace queuemgr::detail {
 ///
 /// A thread that a sender of low priority starts may not be allowed to rise to the scheduler's priority. It
 /// has a priority deficit, and serves only until a sender comes whose threads would have less of one.
-/// Meanwhile each send is screened. A better sender dismisses the threads, which end after their present
-/// item. Whatever they started would inherit their deficit, so that sender also launches a starter, which
-/// starts threads in their stead until they are gone.
+/// Meanwhile the priority of each sender is checked. A better sender dismisses the threads, which end after
+/// their present item. Whatever they started would inherit their deficit, so that sender also launches a
+/// starter, which starts threads in their stead until they are gone.
 class ThreadRegistry {
 public:
     struct Host {
@@ -44,7 +44,7 @@ public:
         [[nodiscard]] virtual std::shared_ptr<void> pin() noexcept = 0;
         /// A worker has exited, with nobody about to join it. It may release the lock.
         virtual void on_unjoined_exit() noexcept = 0;
-        /// From now on, and while `screens_senders`, each send must lead to `screen_sender`.
+        /// From now on, and while `checks_sender_priority`, each send must lead to `check_sender_priority`.
         virtual void on_priority_deficit() noexcept = 0;
 
     protected:
@@ -160,7 +160,7 @@ public:
     // Priority deficits.
 
     /// Needs no lock.
-    [[nodiscard]] bool screens_senders() const noexcept { return screening_since_.get() != 0; }
+    [[nodiscard]] bool checks_sender_priority() const noexcept { return checking_since_.get() != 0; }
     [[nodiscard]] bool has_starter() const noexcept { return starters_ > 0; }
 
     /// Whether the calling thread is to end, since its priority is too low.
@@ -182,13 +182,13 @@ public:
 
     /// Call it unlocked. If the calling thread can do better than the present ones, this calls `dismiss`
     /// locked, and launches a starter. If that fails it calls `restart` too.
-    [[gnu::cold, gnu::noinline]] void screen_sender(FunctionRef<void()> dismiss,
-                                                    FunctionRef<void()> restart) noexcept {
-        struct LastScreened {
+    [[gnu::cold, gnu::noinline]] void check_sender_priority(FunctionRef<void()> dismiss,
+                                                            FunctionRef<void()> restart) noexcept {
+        struct LastChecked {
             std::uint64_t since = 0;
         };
-        const std::uint64_t since = screening_since_.get();
-        if (std::exchange(sync::per_thread<LastScreened>().since, since) == since || has_this_thread()) {
+        const std::uint64_t since = checking_since_.get();
+        if (std::exchange(sync::per_thread<LastChecked>().since, since) == since || has_this_thread()) {
             return;
         }
         const int deficit = setup_.origin.priority_deficit();
@@ -296,7 +296,7 @@ private:
         thread.has_exited = true;
         thread.releases = !ending_;
         if (thread.priority_deficit > 0 && worst_deficit() == 0) {
-            screening_since_.set(0);
+            checking_since_.set(0);
         }
         move_if_joinable(thread); // Once the lock is free, `thread` may be gone.
         const Threads own = detached_ ? std::exchange(exited_, {}) : Threads();
@@ -324,7 +324,7 @@ private:
         // A priority that the thread policy gave the starter is no deficit.
         thread.priority_deficit = has_this_thread() ? std::min(deficit, own_thread()->deficit) : deficit;
         if (thread.priority_deficit > 0) {
-            screening_since_.set(static_cast<std::uint64_t>(now().time_since_epoch().count()));
+            checking_since_.set(static_cast<std::uint64_t>(now().time_since_epoch().count()));
             host_.on_priority_deficit();
         }
     }
@@ -369,7 +369,7 @@ private:
     Nanoseconds exited_cpu_time_{};
     bool ending_ = false;
     bool detached_ = false;
-    Counter screening_since_; ///< When a thread with a deficit last started, as a number; 0 if none is left.
+    Counter checking_since_; ///< When a thread with a deficit last started, as a number; 0 if none is left.
     int tolerated_ = any_deficit; ///< A thread with a higher deficit is dismissed.
     std::size_t starters_ = 0;
     bool start_wanted_ = false;

@@ -152,7 +152,7 @@ public:
     }
 
     /// Answers the alarms that are due, if the timer is missing.
-    [[gnu::cold, gnu::noinline]] void stand_in(bool may_call_back) noexcept {
+    [[gnu::cold, gnu::noinline]] void fire_inline(bool may_call_back) noexcept {
         Firing firing{.may_call_back = may_call_back};
         // A periodic alarm may come due again meanwhile, and must not keep the caller here.
         for (const TimePoint time = now(); missing_ && (drop_housekeeping(), next_due() <= time);) {

@@ -19,9 +19,9 @@ namespace queuemgr::detail {
 
 /// Keeps the time while no thread can be had for the timer. Blocked callers do that for it.
 struct TimerFallback {
-    /// When to call `stand_in_for_timer`; `never` while there is a timer. Takes no lock.
+    /// When to call `fire_alarms_inline`; `never` while there is a timer. Takes no lock.
     [[nodiscard]] virtual TimePoint fallback_due() const noexcept = 0;
-    virtual void stand_in_for_timer(bool may_call_back) noexcept = 0;
+    virtual void fire_alarms_inline(bool may_call_back) noexcept = 0;
     /// Tries again to start the threads that failed to start, if there are any.
     virtual void retry_starts() noexcept = 0;
 
@@ -193,7 +193,7 @@ private:
                 // A caller may hold locks that a callback needs, unless it waits for the items' outcomes
                 // anyway.
                 const Unlocked unlocked(mutex_);
-                fallback_->stand_in_for_timer(&queue != &senders && !inside());
+                fallback_->fire_alarms_inline(&queue != &senders && !inside());
                 reporter_.flush();
             } else if (has_passed(deadline)) {
                 queue.remove(node);

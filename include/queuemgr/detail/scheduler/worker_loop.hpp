@@ -152,15 +152,16 @@ inline bool Scheduler::spin(FunctionRef<void(bool)> prepare, FunctionRef<std::si
             wake(source); // Callbacks may take as long as an item, so no item is left to this worker
                           // meanwhile.
         }
-        timer_.stand_in(true);
+        timer_.fire_inline(true);
     }
-    if (worker.excuse == Worker::Excuse::long_item ||
-        (worker.excuse == Worker::Excuse::exempt && !run_queue_.is_exempt(source, source.running() - 1))) {
-        worker.excuse = Worker::Excuse::none;
+    if (worker.uncounted == Worker::Uncounted::long_item ||
+        (worker.uncounted == Worker::Uncounted::exempt &&
+         !run_queue_.is_exempt(source, source.running() - 1))) {
+        worker.uncounted = Worker::Uncounted::none;
         workers_.recount(worker);
     }
     worker.interrupted_at = never;
-    const bool blocks = worker.excuse == Worker::Excuse::blocked;
+    const bool blocks = worker.uncounted == Worker::Uncounted::blocked;
     worker.slot->interrupted.set(timer_.missing() || blocks);
     if (blocks) {
         on_backlog(); // The monitor must see whether it still does.
@@ -194,7 +195,7 @@ inline void Scheduler::vacate(Worker& worker) noexcept {
 /// The worker takes the source's token from the run queue. But if a shared source is seen to need another
 /// worker, it goes to the back at once.
 inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
-    worker.excuse = source.scheduling.exempt ? Worker::Excuse::exempt : Worker::Excuse::none;
+    worker.uncounted = source.scheduling.exempt ? Worker::Uncounted::exempt : Worker::Uncounted::none;
     worker.trimmed = false;
     worker.interrupted_at = never;
     workers_.update(worker, true);
@@ -213,7 +214,7 @@ inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
 [[gnu::noinline]] inline void Scheduler::deactivate(Worker& worker) noexcept {
     if (worker.active) {
         Source& source = *worker.source;
-        worker.excuse = Worker::Excuse::none;
+        worker.uncounted = Worker::Uncounted::none;
         workers_.update(worker, false);
         source.scheduling.running.set(source.running() - 1);
         run_queue_.update(source, std::exchange(worker.slot->has_token, false) ||
@@ -263,7 +264,7 @@ inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
         static_cast<void>(governor_.consult(governor_.load(0, workers_.parked() + 1)));
     }
     workers_.add_parked(worker);
-    after_headcount_change();
+    enforce_thread_limit();
     if (run_queue_.size() > 0) {
         on_backlog();
     }
@@ -285,7 +286,7 @@ inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
         if (trims || has_passed(alarm_at)) {
             workers_.remove_parked(worker);
             worker.trimmed = worker.trimmed || trims;
-            trims ? sources_.trim_idle() : timer_.stand_in(true);
+            trims ? sources_.trim_idle() : timer_.fire_inline(true);
             break;
         }
         worker.parker.park(mutex_, std::min(alarm_at, times_out || !worker.trimmed ? timeout : never));

@@ -21,7 +21,7 @@ namespace queuemgr::detail {
 /// writes.
 struct Worker {
     /// Why a worker on a shared scheduler does not count against the budget of threads.
-    enum class Excuse : std::uint8_t { none, exempt, blocked, long_item };
+    enum class Uncounted : std::uint8_t { none, exempt, blocked, long_item };
 
     std::size_t index = 0;
     Thread* thread = nullptr;
@@ -32,9 +32,9 @@ struct Worker {
     bool searching = false;   ///< It will look at the run queue before it parks or runs an item.
     bool active = false;      ///< It serves `source`, and is not parked.
     bool trimmed = false;     ///< Since it was last active.
-    bool counted = true;      ///< By the governor: it has no `excuse`, and no `waits`.
+    bool counted = true;      ///< By the governor: it has no `uncounted`, and no `waits`.
     bool called_away = false; ///< It has left its last source for the sake of another.
-    Excuse excuse = Excuse::none;
+    Uncounted uncounted = Uncounted::none;
     int waits = 0; ///< Inside the library.
     TimePoint slice_end;
     TimePoint interrupted_at = never; ///< By the monitor, if it has not come back to the scheduler since.
@@ -116,11 +116,11 @@ public:
         }
     }
 
-    /// Call it after a change to the worker's `excuse` or `waits`.
+    /// Call it after a change to the worker's `uncounted` or `waits`.
     void recount(Worker& worker) noexcept { update(worker, worker.active); }
 
     [[gnu::noinline]] void update(Worker& worker, bool active) noexcept {
-        const bool counted = worker.waits == 0 && worker.excuse == Worker::Excuse::none;
+        const bool counted = worker.waits == 0 && worker.uncounted == Worker::Uncounted::none;
         busy_ = busy_ + (active && counted ? 1 : 0) - (worker.active && worker.counted ? 1 : 0);
         worker.active = active;
         if (std::exchange(worker.counted, counted) != counted) {
