@@ -242,3 +242,17 @@ TEST_CASE("starts fail during a shutdown", "[shutdown]") {
         require(library_threads() == 0, "shutdown joins every thread");
     });
 }
+
+TEST_CASE("a send that sets an alarm or wakes a worker races with a detach", "[shutdown]") {
+    check({.patience = 20ms}, [] {
+        const auto token = std::make_shared<int>();
+        {
+            auto queue = qm::make_queue<int>([token](int /*item*/) {}, {.max_threads = 1});
+            const qm::SendOptions options{.delay = choose(2) == 1 ? 1h : 0h};
+            const Task sender([&] { static_cast<void>(queue.try_send(0, options)); });
+            queue.shutdown(Shutdown::detach);
+        }
+        join_all();
+        require(token.use_count() == 1, "the queue's state is freed");
+    });
+}

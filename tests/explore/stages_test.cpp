@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <chrono>
 #include <iterator>
+#include <optional>
+#include <span>
 #include <stdexcept>
 #include <vector>
 
@@ -135,5 +137,34 @@ TEST_CASE("an event loop misses no result", "[explore][stages]") {
             explore::await(readable);
             received += ready.drain(pipeline, value_of, most);
         }
+    });
+}
+
+TEST_CASE("a detached stage that has finished once still flushes a batch by its age", "[stages]") {
+    explore::check({.patience = 100ms}, [] {
+        explore::Latch sent(1);
+        explore::Latch last_batch(1);
+        std::optional<qm::Pipeline<int, void>> pipeline;
+        const auto first = [&](int number) {
+            if (number == 0) {
+                sent.wait();
+                pipeline.reset();
+            } else if (number == 2) {
+                explore::sleep(1ms); // The first batch is full, and done long before its age.
+            } else if (number == 3) {
+                last_batch.wait();
+            }
+            return number;
+        };
+        const auto second = [&](std::span<int> batch) {
+            if (std::ranges::count(batch, 2) > 0) {
+                last_batch.arrive();
+            }
+        };
+        pipeline.emplace(qm::stage(first, {.max_threads = 1}),
+                         qm::stage(qm::Batch{second, {.max_size = 2, .max_age = 20ms}}, {.max_threads = 1}));
+        pipeline->send_all({0, 1, 2, 3});
+        sent.arrive();
+        explore::join_all();
     });
 }

@@ -56,3 +56,19 @@ TEST_CASE("A future outlives its shared executor and the scheduler") {
     qm::Future<int> future = qm::Executor(qm::Shared{qm::Scheduler()}).submit([] { return 7; });
     CHECK(future.get() == 7);
 }
+
+TEST_CASE("A task that keeps running its own children holds up no other queue") {
+    const qm::Scheduler workers({.max_threads = 1});
+    std::atomic<bool> served = false;
+    qm::Executor executor({.max_threads = 1}, qm::Shared{workers});
+    SharedOneWay neighbour([&](int /*item*/) { served = true; }, qm::Shared{workers});
+    auto in_time = executor.submit([&] {
+        neighbour.send(0);
+        const auto deadline = std::chrono::steady_clock::now() + patience;
+        while (!served && std::chrono::steady_clock::now() < deadline) {
+            executor.submit([] {}).get();
+        }
+        return served.load();
+    });
+    CHECK(in_time.get());
+}

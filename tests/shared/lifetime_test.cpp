@@ -124,3 +124,29 @@ TEST_CASE("A ThreadPool may run on a shared scheduler") {
     pool.wait();
     CHECK(source.sum == 1000 * 1001 / 2);
 }
+
+TEST_CASE("A pool's locked code may send to a queue on the same scheduler") {
+    struct Empty {
+        static std::optional<int> take() { return std::nullopt; }
+        static void process(int& /*item*/) {}
+        static void give_back(int /*item*/) {}
+    };
+    const qm::Scheduler workers({.max_threads = 2});
+    SharedTwoWay log(echo, qm::Shared{workers});
+    qm::ThreadPool<Empty, qm::Shared> pool(Empty(), qm::Shared{workers});
+    pool.signal(1);
+    pool.update([&](Empty& /*source*/) { log.send(7); });
+    CHECK(log.receive()->value() == 7);
+}
+
+TEST_CASE("Without any thread, an item of a draining queue can drain another") {
+    std::atomic<int> failures = FailingThreads::always;
+    const qm::Scheduler workers({.max_threads = 1, .on_report = [](const qm::Report& /*report*/) {}},
+                                FailingThreads{&failures});
+    int sum = 0;
+    const auto add_on_another_queue = [&](int item) {
+        SharedOneWay([&](int term) { sum += term; }, qm::Shared{workers}).send(item);
+    };
+    SharedOneWay(add_on_another_queue, qm::Shared{workers}).send_all({3, 4});
+    CHECK(sum == 7);
+}

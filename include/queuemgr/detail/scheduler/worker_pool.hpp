@@ -32,7 +32,7 @@ struct Worker {
     bool searching = false;   ///< It will look at the run queue before it parks or runs an item.
     bool active = false;      ///< It serves `source`, and is not parked.
     bool trimmed = false;     ///< Since it was last active.
-    bool counted = true;      ///< By the governor: it has no `uncounted`, and no `waits`.
+    bool counted = true;      ///< By the governor: `uncounted` is `none`, and it has no `waits`.
     bool called_away = false; ///< It has left its last source for the sake of another.
     Uncounted uncounted = Uncounted::none;
     int waits = 0; ///< Inside the library.
