@@ -211,3 +211,18 @@ TEST_CASE("a task waits for a task of another executor on the same worker's budg
                 "both results arrive");
     });
 }
+
+TEST_CASE("a searching worker that finds an item leaves no other queue without a worker", "[shared]") {
+    check([] {
+        Audit audit;
+        Latch meeting(2);
+        const qm::Scheduler workers({.max_threads = 2});
+        SharedQueue first(audit.work_together(meeting, 1), {.max_threads = 1}, qm::Shared{workers});
+        SharedQueue second(audit.work_together(meeting, 1), {.max_threads = 1}, qm::Shared{workers});
+        audit.send(first, 0);
+        first.wait();
+        const Task other([&] { audit.send(second, 2); });
+        audit.send(first, 1);
+        meeting.wait();
+    });
+}

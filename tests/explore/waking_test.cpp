@@ -292,3 +292,21 @@ TEST_CASE("a start that fails in the constructor leaves no thread", "[waking]") 
         }
     });
 }
+
+TEST_CASE("wait does not return between an item and the one that it sends", "[waking]") {
+    check([] {
+        Audit audit;
+        constexpr int last = 3;
+        OneWay queue(
+            [&](const Item& item, qm::Context<Item>& context) {
+                audit.process(item);
+                static_cast<void>(item.id() < last && audit.send(context, item.id() + 1));
+            },
+            {.max_threads = 1});
+        audit.send(queue, 0);
+        while (!queue.wait_for(0s)) {
+            sleep(1us);
+        }
+        audit.require_finished(last);
+    });
+}
