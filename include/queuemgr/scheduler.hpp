@@ -30,6 +30,12 @@
 
 namespace queuemgr {
 
+class Scheduler;
+
+namespace detail {
+[[nodiscard]] inline queuemgr::Scheduler process_scheduler();
+} // namespace detail
+
 /// Workers that many queues and executors share: give each `Shared{scheduler}`. It aims at `max_threads`
 /// running workers, by default one per usable CPU, and adds more while workers are blocked.
 ///
@@ -81,6 +87,7 @@ public:
 private:
     template <class, class, bool>
     friend struct detail::Placer;
+    friend Scheduler detail::process_scheduler();
 
     struct Handle final : detail::SchedulerHandle {
         explicit Handle(std::shared_ptr<detail::SharedScheduler> state) : owner(std::move(state)) {}
@@ -112,7 +119,9 @@ namespace detail {
     const AtExit leave([] { --readers; });
     const queuemgr::Scheduler* found = instance.load();
     if (found == nullptr) {
-        auto made = std::make_unique<const queuemgr::Scheduler>(Options{.name = "queuemgr"});
+        auto made = std::make_unique<const queuemgr::Scheduler>(
+            Options{.name = "queuemgr", .max_threads = platform::usable_cpus_of_process()});
+        made->handle_->owner->setup()->origin.use_process(); // Its first user may be any thread.
         if (instance.compare_exchange_strong(found, made.get())) {
             found = made.release();
             static_cast<void>(std::atexit([] {

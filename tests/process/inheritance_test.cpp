@@ -61,6 +61,16 @@ TEST_CASE("The settings of NativeThreads come before those of the queue's creato
     }
 }
 
+TEST_CASE("The process's scheduler has the main thread's affinity, whoever uses it first") {
+    const ThreadState main_thread;
+    ThreadState worker;
+    std::thread([&] {
+        pin_this_thread(main_thread.cpus.back());
+        qm::make_queue<int>([&](int /*item*/) { worker = {}; }, qm::Shared{}).send(0);
+    }).join();
+    CHECK(worker.cpus == main_thread.cpus);
+}
+
 TEST_CASE("A queue made on one CPU has one worker by default") {
     std::size_t threads = 0;
     std::thread([&] {

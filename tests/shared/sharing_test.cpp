@@ -204,3 +204,19 @@ TEST_CASE("A thousand shared queues with deadlines need a handful of threads, an
 }
 
 #endif
+
+TEST_CASE("A queue whose lock is held holds up no other queue's alarms") {
+    const qm::Scheduler workers;
+    SharedOneWay slow([](int /*item*/) {}, qm::Shared{workers});
+    SharedTwoWay other(echo, qm::Shared{workers});
+    slow.pause();
+    slow.send(0);
+    slow.send(1, {.delay = 20ms});
+    other.send(2, {.delay = 40ms});
+    bool in_time = false;
+    static_cast<void>(slow.cancel_if([&](int /*item*/) {
+        in_time = in_time || other.receive_for(patience);
+        return true;
+    }));
+    CHECK(in_time);
+}

@@ -15,10 +15,10 @@ public:
     /// be.
     static constexpr std::size_t capacity = 8192;
 
-    /// The calling thread's CPUs; empty if the system does not tell.
-    [[nodiscard]] static CpuSet of_this_thread() noexcept {
+    /// A thread's CPUs, by default the caller's; empty if the system does not tell.
+    [[nodiscard]] static CpuSet of_thread(int thread = 0) noexcept {
         CpuSet set;
-        static_cast<void>(::sched_getaffinity(0, sizeof(parts_), set.parts_));
+        static_cast<void>(::sched_getaffinity(thread, sizeof(parts_), set.parts_));
         return set;
     }
 

@@ -29,6 +29,8 @@ public:
         bool changed_;
     };
 
+    void use_process() noexcept { setting_ = Setting::of_process(); }
+
 private:
     Setting setting_ = Setting::get();
 };
@@ -39,6 +41,8 @@ struct SettingsOrigin : SettingOrigin<Settings>... {
         explicit Starting(const SettingsOrigin& origin) noexcept
             : SettingOrigin<Settings>::Starting(origin)... {}
     };
+
+    void use_process() noexcept { (SettingOrigin<Settings>::use_process(), ...); }
 };
 
 #ifdef __linux__
@@ -46,7 +50,8 @@ struct SettingsOrigin : SettingOrigin<Settings>... {
 struct Affinity {
     CpuSet cpus;
 
-    [[nodiscard]] static Affinity get() noexcept { return {CpuSet::of_this_thread()}; }
+    [[nodiscard]] static Affinity get() noexcept { return {CpuSet::of_thread()}; }
+    [[nodiscard]] static Affinity of_process() noexcept { return {CpuSet::of_thread(::getpid())}; }
     [[nodiscard]] bool set() const noexcept { return cpus.apply(); }
     bool operator==(const Affinity&) const = default;
 };
@@ -89,6 +94,8 @@ public:
         }
     }
 
+    void use_process() noexcept { scheduling_ = Scheduling::get(::getpid()).inherited(); }
+
 private:
     Scheduling scheduling_ = Scheduling::get().inherited();
 };
@@ -108,6 +115,7 @@ struct SchedulingOrigin {
     };
 
     void adopt(const Inherited& /*inherited*/) const noexcept {}
+    void use_process() noexcept {}
 };
 
 #endif
@@ -209,6 +217,13 @@ public:
         SignalOrigin::Starting signals_;
         SchedulingOrigin::Starting scheduling_;
     };
+
+    /// For workers that belong to no one thread: all settings but the signal mask become the main thread's,
+    /// or else the defaults. Call it before any start.
+    void use_process() noexcept {
+        lent_.use_process();
+        scheduling_.use_process();
+    }
 
     /// That of a thread which the calling one would start.
     [[nodiscard]] int priority_deficit() const noexcept {

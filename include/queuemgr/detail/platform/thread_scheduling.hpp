@@ -23,6 +23,14 @@ struct FloatingPoint {
         std::fegetenv(&own.environment);
         return own;
     }
+    /// No other thread's can be read, so this is the default.
+    [[nodiscard]] static FloatingPoint of_process() noexcept {
+        const FloatingPoint own = get();
+        std::fesetenv(FE_DFL_ENV);
+        const FloatingPoint usual = get();
+        static_cast<void>(own.set());
+        return usual;
+    }
     [[nodiscard]] bool set() const noexcept { return std::fesetenv(&environment) == 0; }
 
     /// Setting it is no dearer than comparing would be.
@@ -48,15 +56,17 @@ struct Scheduling {
     int realtime_priority = 0;
     int nice = 0;
 
-    [[nodiscard]] static Scheduling get() noexcept {
-        Scheduling own{.policy = ::sched_getscheduler(0), .nice = get_priority(0, 0)};
+    /// `thread` is 0 for the caller.
+    [[nodiscard]] static Scheduling get(int thread = 0) noexcept {
+        Scheduling own{.policy = ::sched_getscheduler(thread),
+                       .nice = get_priority(0, static_cast<unsigned>(thread))};
         sched_param parameters{};
         if (own.policy <
             0) { // musl has only the call below. glibc answers that from a cache, which may be stale.
             own.policy = SCHED_OTHER;
             ::pthread_getschedparam(::pthread_self(), &own.policy, &parameters);
         } else if (own.realtime()) {
-            ::sched_getparam(0, &parameters);
+            ::sched_getparam(thread, &parameters);
         }
         own.realtime_priority = parameters.sched_priority;
         return own;
@@ -105,6 +115,7 @@ struct TimerSlack {
     int nanoseconds = 0;
 
     [[nodiscard]] static TimerSlack get() noexcept { return {control_process(30, 0UL, 0UL, 0UL, 0UL)}; }
+    [[nodiscard]] static TimerSlack of_process() noexcept { return {50'000}; } ///< The default, likewise.
     [[nodiscard]] bool set() const noexcept {
         return nanoseconds > 0 &&
                control_process(29, static_cast<unsigned long>(nanoseconds), 0UL, 0UL, 0UL) == 0;
@@ -122,12 +133,15 @@ struct IoPriority {
 #else
     static constexpr long set_call = 30;
 #endif
-    [[nodiscard]] static IoPriority get() noexcept { return {::syscall(set_call + 1, 1, 0)}; }
+    [[nodiscard]] static IoPriority get(int thread = 0) noexcept {
+        return {::syscall(set_call + 1, 1, thread)};
+    }
     [[nodiscard]] bool set() const noexcept { return ::syscall(set_call, 1, 0, value) == 0; }
 #else
-    [[nodiscard]] static IoPriority get() noexcept { return {}; }
+    [[nodiscard]] static IoPriority get(int /*thread*/ = 0) noexcept { return {}; }
     [[nodiscard]] static bool set() noexcept { return false; }
 #endif
+    [[nodiscard]] static IoPriority of_process() noexcept { return get(::getpid()); }
     bool operator==(const IoPriority&) const = default;
 };
 

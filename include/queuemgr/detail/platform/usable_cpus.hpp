@@ -8,12 +8,16 @@
 #include <cstddef>
 #include <thread>
 
+#ifdef __linux__
+#include <unistd.h>
+#endif
+
 namespace queuemgr::detail::platform {
 
 /// How many CPUs the calling thread may run on; 0 if the system does not tell.
 [[nodiscard]] inline std::size_t allowed_cpus() noexcept {
 #if defined(__linux__)
-    if (const std::size_t count = CpuSet::of_this_thread().size(); count != 0) {
+    if (const std::size_t count = CpuSet::of_thread().size(); count != 0) {
         return count;
     }
 #elif defined(_WIN32)
@@ -47,6 +51,16 @@ namespace queuemgr::detail::platform {
 /// How many threads started from the calling thread can run at once.
 [[nodiscard, gnu::noinline]] inline std::size_t usable_cpus() {
     return usable_cpus(allowed_cpus(), quota_cpus());
+}
+
+/// The same for the main thread, where the system tells.
+[[nodiscard]] inline std::size_t usable_cpus_of_process() {
+#ifdef __linux__
+    if (const std::size_t count = CpuSet::of_thread(::getpid()).size(); count != 0) {
+        return usable_cpus(count, quota_cpus());
+    }
+#endif
+    return usable_cpus();
 }
 
 } // namespace queuemgr::detail::platform

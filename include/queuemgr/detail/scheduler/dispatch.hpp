@@ -161,7 +161,10 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
         affected != nullptr && !setup_->reporter->has_handler() && affected->reporter().has_handler()
             ? affected->reporter()
             : *setup_->reporter;
-    reporter.report(under_lock(ThreadRegistry::start_failed), error);
+    if (!shared_ || affected != nullptr || reporter.has_handler() ||
+        governor_.below_min()) { // Else nobody needs the thread.
+        reporter.report(under_lock(ThreadRegistry::start_failed), error);
+    }
     short_of_threads_.set(true);
     timer_.set(restart_alarm_, now() + retry_interval);
     enforce_thread_limit();
@@ -240,7 +243,7 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
 
 [[gnu::cold, gnu::noinline]] inline void Scheduler::on_alarm(Alarm& alarm, Timer::Firing& firing) noexcept {
     if (alarm.source != nullptr) {
-        sources_.on_alarm(alarm, firing);
+        sources_.on_alarm(alarm, firing, shared_);
     } else if (&alarm == &balancer_alarm_) {
         const Sample sample = setup_->sample(threads_, sources_.attempts());
         dispatch(&sample);

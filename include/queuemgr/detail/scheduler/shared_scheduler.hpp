@@ -154,7 +154,10 @@ private:
                 // It ends its time slice, or lets us know when it is no longer stuck.
                 if (!worker.counted || (run_queue_.size() > 0 && time >= worker.slice_end)) {
                     worker.slot->interrupted.set(true);
-                    worker.interrupted_at = std::min(worker.interrupted_at, time);
+                    if (worker.interrupted_at == never) {
+                        worker.interrupted_at = time;
+                        worker.cpu_time_when_interrupted = worker.seen.cpu_time;
+                    }
                 }
             }
         }
@@ -194,7 +197,12 @@ private:
         if (blocked) {
             return Uncounted::blocked;
         }
-        return worker.interrupted_at <= time - long_item ? Uncounted::long_item : Uncounted::none;
+        // By the wall clock alone, each worker too many would make the others' items long. But a thread
+        // policy may give no CPU time.
+        const bool is_long = worker.interrupted_at <= time - long_item &&
+                             (seen.cpu_time - worker.cpu_time_when_interrupted >= long_item ||
+                              worker.interrupted_at <= time - 10 * long_item);
+        return is_long ? Uncounted::long_item : Uncounted::none;
     }
 
     Parker caller_;

@@ -126,8 +126,9 @@ public:
         }
     }
 
-    /// It releases the lock.
-    [[gnu::cold, gnu::noinline]] void on_alarm(Alarm& alarm, Timer::Firing& firing) noexcept {
+    /// It releases the lock. If the timer is `shared`, it is left to another thread first, since even the
+    /// source's lock may be held by slow code of the user's.
+    [[gnu::cold, gnu::noinline]] void on_alarm(Alarm& alarm, Timer::Firing& firing, bool shared) noexcept {
         Source& source = *alarm.source;
         const bool is_tick = alarm.kind == Alarm::Kind::tick;
         if (!source.finished()) {
@@ -143,6 +144,7 @@ public:
         source.scheduling.ticking = source.scheduling.ticking || is_tick;
         use(source, [&] {
             if (!is_tick) {
+                static_cast<void>(shared && may_call_back());
                 source.on_timer(may_call_back);
             } else if (may_call_back()) {
                 source.on_tick();

@@ -38,6 +38,7 @@ struct Worker {
     int waits = 0; ///< Inside the library.
     TimePoint slice_end;
     TimePoint interrupted_at = never; ///< By the monitor, if it has not come back to the scheduler since.
+    Nanoseconds cpu_time_when_interrupted{};
     std::uint64_t lone_item = 0; ///< `WorkerSlot::finished` after the first item that follows a long sleep.
 
     /// What the monitor of a shared scheduler saw last.
