@@ -455,16 +455,17 @@ private:
         threads_.check_sender_priority([this] { interrupt_all(); }, [this] { restart(); });
     }
 
-    // For `TimerFallback` and the two hosts, in dispatch.hpp.
+    // For `TimerFallback` and the two hosts, in dispatch.hpp. Unless they are `inline` here too, GCC compiles
+    // the whole scheduler into every file that includes it.
     [[nodiscard]] TimePoint fallback_due() const noexcept final { return timer_.fallback_due(); }
-    void fire_alarms_inline(bool may_call_back) noexcept final;
-    [[nodiscard]] bool run_thread(Thread& thread) noexcept final;
+    inline void fire_alarms_inline(bool may_call_back) noexcept final;
+    [[nodiscard]] inline bool run_thread(Thread& thread) noexcept final;
     [[nodiscard]] std::shared_ptr<void> pin() noexcept final { return weak_from_this().lock(); }
     void on_unjoined_exit() noexcept final { timer_.join_exited_soon(); }
-    void on_priority_deficit() noexcept final;
-    void on_alarm(Alarm& alarm, Timer::Firing& firing) noexcept final;
-    [[nodiscard]] bool has_ended() noexcept final;
-    void on_timer_missing(const std::exception_ptr& error) noexcept final;
+    inline void on_priority_deficit() noexcept final;
+    inline void on_alarm(Alarm& alarm, Timer::Firing& firing) noexcept final;
+    [[nodiscard]] inline bool has_ended() noexcept final;
+    inline void on_timer_missing(const std::exception_ptr& error) noexcept final;
 };
 
 } // namespace queuemgr::detail

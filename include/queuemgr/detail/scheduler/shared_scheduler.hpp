@@ -130,11 +130,6 @@ private:
             }
             deactivate(worker);
             vacate(worker);
-            if (worker.called_away && run_queue_.front() == nullptr &&
-                workers_.awake() <= max_threads()) { // Another worker was quicker.
-                const Unlocked unlocked(mutex_);
-                static_cast<void>(spin([](bool /*alone*/) {}, [this] { return run_queue_.size(); }));
-            }
         }
         return true;
     }

@@ -55,7 +55,7 @@ inline bool Scheduler::slice_is_over(const Worker& worker) const noexcept {
         end_search_unlocked(worker);
         return true;
     }
-    worker.called_away = run_queue_.size() > 0;
+    worker.was_called = shared_ && run_queue_.size() > 0;
     source.notify_all();
     return !shared_ && wait_in_slot(worker);
 }
@@ -227,13 +227,25 @@ inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
     workers_.end_starting(worker);
     TimePoint idle_since = never;
     while (surplus(1) == 0 && !threads_.dismissed()) {
-        Source* const source = run_queue_.front();
+        Source* source = run_queue_.front();
+        if (std::exchange(worker.was_called, false) && source == nullptr &&
+            workers_.awake() <= governor_.limits().max) {
+            // Another worker was quicker. If this one parked again, each burst would wake it in vain.
+            if (shared_) {
+                workers_.begin_search(worker);
+                const Unlocked unlocked(mutex_);
+                static_cast<void>(spin([](bool /*alone*/) {}, [this] { return run_queue_.size(); }));
+                continue;
+            }
+            source = worker.source;
+        }
         workers_.end_search(worker);
         if (source == nullptr || (workers_.busy() >= governor_.limits().max && !source->scheduling.exempt)) {
             idle_since = std::min(idle_since, now());
             if (!park(worker)) {
                 break;
             }
+            worker.was_called = worker.searching;
         } else if (worker.slot != nullptr ||
                    source->reporter().guard(under_lock("no memory for a worker"), [&] {
                        worker.slot = &SourceRegistry::claim_slot(*source, &worker);

@@ -28,12 +28,12 @@ struct Worker {
     Source* source = nullptr; ///< That of `slot`.
     WorkerSlot* slot = nullptr;
     bool in_use = false;
-    bool starting = false;    ///< It has yet to look at the run queue.
-    bool searching = false;   ///< It will look at the run queue before it parks or runs an item.
-    bool active = false;      ///< It serves `source`, and is not parked.
-    bool trimmed = false;     ///< Since it was last active.
-    bool counted = true;      ///< By the governor: `uncounted` is `none`, and it has no `waits`.
-    bool called_away = false; ///< It has left its last source for the sake of another.
+    bool starting = false;   ///< It has yet to look at the run queue.
+    bool searching = false;  ///< It will look at the run queue before it parks or runs an item.
+    bool active = false;     ///< It serves `source`, and is not parked.
+    bool trimmed = false;    ///< Since it was last active.
+    bool counted = true;     ///< By the governor: `uncounted` is `none`, and it has no `waits`.
+    bool was_called = false; ///< It has been woken, or has left its source, for a source in the run queue.
     Uncounted uncounted = Uncounted::none;
     int waits = 0; ///< Inside the library.
     TimePoint slice_end;
