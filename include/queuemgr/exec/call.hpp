@@ -2,7 +2,7 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
-#include <queuemgr/detail/util/function.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 
 #include <functional>
 #include <type_traits>

@@ -215,7 +215,7 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
     }
 }
 
-[[gnu::cold]] inline bool Scheduler::run_thread(Thread& thread) noexcept {
+[[gnu::cold, gnu::noinline]] inline bool Scheduler::run_in_role(Thread& thread) noexcept {
     if (thread.role == Thread::Role::starter) {
         threads_.run_starter([this] { restart(); });
         return true;
@@ -241,7 +241,7 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
     return true;
 }
 
-[[gnu::cold]] inline void Scheduler::on_alarm(Alarm& alarm, Timer::Firing& firing) noexcept {
+[[gnu::cold, gnu::noinline]] inline void Scheduler::answer(Alarm& alarm, Timer::Firing& firing) noexcept {
     if (alarm.source != nullptr) {
         sources_.on_alarm(alarm, firing, shared_);
     } else if (&alarm == &balancer_alarm_) {
@@ -254,25 +254,6 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
         timer_.before_blocking(firing);
         const Unlocked unlocked(mutex_);
         setup_->reporter->flush();
-    }
-}
-
-[[gnu::cold]] inline bool Scheduler::has_ended() noexcept { return winding_down_ && sources_.all_finished(); }
-
-[[gnu::cold]] inline void Scheduler::on_timer_missing(const std::exception_ptr& error) noexcept {
-    note_failed_start(error);
-    interrupt_all();
-}
-
-[[gnu::cold]] inline void Scheduler::fire_alarms_inline(bool may_call_back) noexcept {
-    const Locked locked(mutex_);
-    timer_.fire_inline(may_call_back);
-}
-
-[[gnu::cold]] inline void Scheduler::on_priority_deficit() noexcept {
-    for (Source& source : sources_.all()) {
-        const std::lock_guard guard(source);
-        source.force_slow_sends();
     }
 }
 

@@ -338,6 +338,8 @@ protected:
     void start_worker();
     void note_failed_start(const std::exception_ptr& error) noexcept;
     void restart() noexcept;
+    [[nodiscard]] bool run_in_role(Thread& thread) noexcept;
+    void answer(Alarm& alarm, Timer::Firing& firing) noexcept;
 
     void start_minimum() {
         while (governor_.below_min()) {
@@ -455,17 +457,34 @@ private:
         threads_.check_sender_priority([this] { interrupt_all(); }, [this] { restart(); });
     }
 
-    // For `TimerFallback` and the two hosts, in dispatch.hpp. Unless they are `inline` here too, GCC compiles
+    // For `TimerFallback` and the two hosts. If a virtual function were defined elsewhere, GCC would compile
     // the whole scheduler into every file that includes it.
+
     [[nodiscard]] TimePoint fallback_due() const noexcept final { return timer_.fallback_due(); }
-    inline void fire_alarms_inline(bool may_call_back) noexcept final;
-    [[nodiscard]] inline bool run_thread(Thread& thread) noexcept final;
+    [[nodiscard]] bool run_thread(Thread& thread) noexcept final { return run_in_role(thread); }
     [[nodiscard]] std::shared_ptr<void> pin() noexcept final { return weak_from_this().lock(); }
     void on_unjoined_exit() noexcept final { timer_.join_exited_soon(); }
-    inline void on_priority_deficit() noexcept final;
-    inline void on_alarm(Alarm& alarm, Timer::Firing& firing) noexcept final;
-    [[nodiscard]] inline bool has_ended() noexcept final;
-    inline void on_timer_missing(const std::exception_ptr& error) noexcept final;
+    void on_alarm(Alarm& alarm, Timer::Firing& firing) noexcept final { answer(alarm, firing); }
+    [[nodiscard, gnu::cold]] bool has_ended() noexcept final {
+        return winding_down_ && sources_.all_finished();
+    }
+
+    [[gnu::cold]] void fire_alarms_inline(bool may_call_back) noexcept final {
+        const Locked locked(mutex_);
+        timer_.fire_inline(may_call_back);
+    }
+
+    [[gnu::cold]] void on_timer_missing(const std::exception_ptr& error) noexcept final {
+        note_failed_start(error);
+        interrupt_all();
+    }
+
+    [[gnu::cold]] void on_priority_deficit() noexcept final {
+        for (Source& source : sources_.all()) {
+            const std::lock_guard guard(source);
+            source.force_slow_sends();
+        }
+    }
 };
 
 } // namespace queuemgr::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/detail/platform/thread_origin.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/intrusive_list.hpp>

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <queuemgr/detail/scheduler/source.hpp>
 #include <queuemgr/detail/scheduler/thread_context.hpp>
 #include <queuemgr/detail/sync/parker.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
