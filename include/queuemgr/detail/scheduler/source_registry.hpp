@@ -202,8 +202,11 @@ private:
     }
 
     [[nodiscard, gnu::cold, gnu::noinline]] bool insert(Source& source) noexcept {
-        if (source.scheduling.closed || (source.detached() && source.finished()) ||
-            !(source.scheduling.self = source.weak_from_this().lock())) {
+        if (source.scheduling.closed || (source.detached() && source.finished())) {
+            return false;
+        }
+        source.scheduling.self = source.weak_from_this().lock();
+        if (!source.scheduling.self) {
             return false;
         }
         sources_.push_back(source);

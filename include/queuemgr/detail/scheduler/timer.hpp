@@ -183,8 +183,10 @@ private:
             return;
         }
         has_watcher_ = true;
-        std::exception_ptr error;
-        if (!has_reserve_ && !(error = attempt([this] { threads_.start(Thread::Role::timer); }))) {
+        const bool starts = !has_reserve_;
+        const std::exception_ptr error =
+            starts ? attempt([this] { threads_.start(Thread::Role::timer); }) : nullptr;
+        if (starts && !error) {
             return set_missing(false);
         }
         // A thread may also have gone into reserve during the start.

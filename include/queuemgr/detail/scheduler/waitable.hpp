@@ -56,7 +56,8 @@ public:
             if (!has_handoff && queue.spinner.try_enter()) {
                 const bool found = queue.spinner.poll(poll);
                 queue.spinner.leave();
-                if (found && (succeeded = attempt())) {
+                succeeded = found && attempt();
+                if (succeeded) {
                     break;
                 }
             }

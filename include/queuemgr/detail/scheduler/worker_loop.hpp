@@ -50,8 +50,12 @@ inline bool Scheduler::slice_is_over(const Worker& worker) const noexcept {
     // It is searching before it arms the threshold, so whoever reaches that starts no other thread.
     workers_.begin_search(worker);
     const auto may_stay = [&] { return dry && !slot.interrupted.get() && !others_wait(worker); };
-    if ((may_stay() && spin_on(worker) && may_stay()) ||
-        ((slot.has_token = !source.arm_if_empty()) && may_stay())) {
+    bool stays = may_stay() && spin_on(worker) && may_stay();
+    if (!stays) {
+        slot.has_token = !source.arm_if_empty();
+        stays = slot.has_token && may_stay();
+    }
+    if (stays) {
         end_search_unlocked(worker);
         return true;
     }
