@@ -10,7 +10,7 @@ from pathlib import Path
 HEADERS = Path(__file__).resolve().parents[1] / "include/queuemgr"
 # From the top down. A header is in the first layer that matches the start of its path.
 LAYERS = [
-    r"pipeline|stage|executor|ready_fd|metrics|histogram|trace|detail/(pipeline|executor|observe)/",
+    r"pipeline|stage|chunks|executor|ready_fd|metrics|histogram|trace|detail/(pipeline|executor|observe)/",
     r"queuemgr|make_queue|queue_mgr|thread_pool|scheduler|detail/queue/",
     r"detail/processor/",
     r"detail/channel/",

@@ -3,11 +3,14 @@
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
 #include <queuemgr/detail/policy/send_calls.hpp>
+#include <queuemgr/detail/sync/merged_stop.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/util/consumption.hpp>
+#include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/options.hpp>
 
 #include <cstddef>
+#include <memory>
 #include <stop_token>
 
 namespace queuemgr {
@@ -37,14 +40,32 @@ class Context : public detail::SendCalls<Context<T>, T> {
 public:
     /// Made by the queue.
     Context(const detail::SendTarget<T>& queue, detail::WorkerSlot& worker, std::size_t index,
-            detail::CallNotes& notes, const std::stop_source& stop) noexcept
-        : queue_(&queue), worker_(&worker), index_(index), notes_(&notes), stop_(&stop) {}
+            detail::CallNotes& notes, const std::stop_source& stop, const std::stop_token* item_stop) noexcept
+        : queue_(&queue),
+          worker_(&worker),
+          index_(index),
+          notes_(&notes),
+          stop_(&stop),
+          item_stop_(item_stop) {}
 
-    /// Stop is requested by `Shutdown::discard` and `Shutdown::detach`.
-    [[nodiscard]] std::stop_token stop_token() const noexcept { return stop_->get_token(); }
+    /// Stop is requested by `Shutdown::discard` and `Shutdown::detach`. In a pipeline, also when the item is
+    /// cancelled: by its send's token, `cancel` or `stop_on_failure`.
+    [[nodiscard]] std::stop_token stop_token() const noexcept {
+        if (item_stop_ == nullptr) {
+            return stop_->get_token();
+        }
+        std::shared_ptr<const std::stop_source>& merged = notes_->merged_stop;
+        // Without the memory to follow both, it follows the item's own.
+        const bool has_merged = merged || !detail::attempt([&] {
+                                    merged = detail::MergedStop::of(stop_->get_token(), *item_stop_);
+                                });
+        return has_merged ? merged->get_token() : *item_stop_;
+    }
 
     /// Short for `stop_token().stop_requested()`, and cheaper.
-    [[nodiscard]] bool stop_requested() const noexcept { return stop_->stop_requested(); }
+    [[nodiscard]] bool stop_requested() const noexcept {
+        return stop_->stop_requested() || (item_stop_ != nullptr && item_stop_->stop_requested());
+    }
 
     /// Unique among live workers, and the lowest that was free when this one started.
     [[nodiscard]] std::size_t worker_index() const noexcept { return index_; }
@@ -69,6 +90,7 @@ private:
     std::size_t index_;
     detail::CallNotes* notes_;
     const std::stop_source* stop_;
+    const std::stop_token* item_stop_; ///< Null if only the queue can stop the item.
 };
 
 namespace detail {
@@ -77,6 +99,11 @@ struct ContextAccess {
     template <class T>
     [[nodiscard]] static CallNotes& notes(const Context<T>& context) noexcept {
         return *context.notes_;
+    }
+
+    template <class T>
+    [[nodiscard]] static bool has_item_stop(const Context<T>& context) noexcept {
+        return context.item_stop_ != nullptr;
     }
 };
 

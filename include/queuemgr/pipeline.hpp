@@ -2,6 +2,7 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
+#include <queuemgr/chunks.hpp>
 #include <queuemgr/detail/pipeline/chain.hpp>
 #include <queuemgr/detail/pipeline/pipeline_state.hpp>
 #include <queuemgr/detail/policy/send_calls.hpp>
@@ -30,8 +31,8 @@ namespace queuemgr {
 /// stage before it wait, and so in the end the sender. An item that fails skips the later stages.
 ///
 /// It keeps the promises of a `QueueMgr`, with the workers of all stages as its own. It inherits the same
-/// calls to send and to receive. `SendOptions` apply at the first stage, and the window of `map` is by
-/// default `default_stage_capacity`.
+/// calls to send and to receive. A send's stop token holds at all stages, and its other options at the first.
+/// The window of `map` is by default `default_stage_capacity`.
 template <class In, class Out = void>
 class Pipeline : public detail::SendCalls<Pipeline<In, Out>, In>,
                  public detail::ReceiveCalls<Pipeline<In, Out>, In> {
@@ -73,7 +74,8 @@ public:
     }
 
     /// Waits until nothing waits or runs in any stage. On a one-way pipeline without `OnError` it then
-    /// rethrows the first failure since the last call. Throws `Deadlock` on a worker of any stage.
+    /// rethrows the first failure since the last call; on any pipeline, one that has stopped it. Throws
+    /// `Deadlock` on a worker of any stage.
     void wait() { state_->stages().wait(detail::never); }
 
     /// The same, but returns false if that takes longer than `time`.
@@ -84,6 +86,20 @@ public:
     /// Changes the limits of one stage, counted from 0. Throws `std::out_of_range` if there is no such stage.
     void resize(std::size_t stage_index, const Limits& limits) {
         state_->stages().resize(stage_index, limits);
+    }
+
+    /// No stage starts an item until `resume`. Running items finish their stage.
+    void pause() { state_->stages().set_paused(true); }
+
+    /// Ends a pause. So do `cancel` and a shutdown.
+    void resume() { state_->stages().set_paused(false); }
+
+    /// Closes the pipeline, requests stop of the running items, and has all others handed back as
+    /// `cancelled`. It waits for none of that, and any thread may call it, a worker too.
+    void cancel() {
+        const std::shared_ptr<State> alive =
+            state_->shared_from_this(); // A stop callback may destroy the facade.
+        alive->stages().cancel();
     }
 
     /// Refuses further sends from outside, blocked ones included. Accepted items go on through all stages.

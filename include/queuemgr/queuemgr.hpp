@@ -19,6 +19,7 @@
 #include <queuemgr/container/work_stealing.hpp>
 #include <queuemgr/exec/batch.hpp>
 #include <queuemgr/exec/call.hpp>
+#include <queuemgr/exec/max_weight.hpp>
 #include <queuemgr/exec/per_worker.hpp>
 #include <queuemgr/exec/retry.hpp>
 #include <queuemgr/exec/round_trip.hpp>

@@ -33,6 +33,9 @@ struct PipelineOptions {
     std::function<void()> on_ready{};
     /// As `Options::on_report`, for the pipeline and for each stage that has none of its own.
     std::function<void(const Report&)> on_report{};
+    /// Whether the first failure that no stage handles closes the pipeline and cancels the other items: if
+    /// `ordered`, only the later ones. `send` and `wait` then throw it.
+    bool stop_on_failure = false;
 };
 
 /// The figures of one stage. Only the last one has results that are `ready`.

@@ -131,6 +131,8 @@ void mistake() {
     qm::Queue<int, void, qm::Batch<>> queue([](std::span<int>) {});
 #elif defined(STATE_AFTER_ITEM)            // takes the state and then an In
     qm::Queue<int, void, qm::PerWorker<>> queue(qm::PerWorker{[] { return Empty(); }, [](int, Empty&) {}});
+#elif defined(WEIGHT_NOT_AN_INTEGER)       // return an integer
+    qm::make_queue<int>(Echo(), qm::MaxWeight{[](int) { return 0.5; }, 1}).send(1);
 #elif defined(NO_ORDER)                    // Priority needs a function
     auto queue = qm::make_queue<Empty>([](Empty) {}, qm::Priority());
 #elif defined(KEY_WITHOUT_HASH)            // Keyed needs a function

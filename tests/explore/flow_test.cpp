@@ -318,3 +318,21 @@ TEST_CASE("a stop request races with the take and the destructor", "[flow]") {
         }
     });
 }
+
+TEST_CASE("senders of different weights all get in", "[flow]") {
+    check([] {
+        Audit audit;
+        Atomic<int> running{0};
+        const auto weight_of = [](const Item& item) { return item.id(); };
+        const auto work = [&](const Item& item) {
+            const int before = running.fetch_add(item.id());
+            require(before == 0 || before + item.id() <= 4, "the running items keep to the limit");
+            audit.process(item);
+            running.fetch_sub(item.id());
+        };
+        auto queue = qm::make_queue<Item>(work, {.max_threads = 2}, qm::MaxWeight{weight_of, 4});
+        const Task heavy([&] { audit.send(queue, 9); });
+        const Task impatient([&] { audit.send_for(queue, 3, 1ms); });
+        audit.send_each(queue, 1, 2);
+    });
+}

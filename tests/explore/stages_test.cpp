@@ -7,10 +7,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <span>
 #include <stdexcept>
+#include <stop_token>
+#include <string>
 #include <vector>
 
 #include <poll.h>
@@ -166,5 +169,64 @@ TEST_CASE("a detached stage that has finished once still flushes a batch by its 
         pipeline->send_all({0, 1, 2, 3});
         sent.arrive();
         explore::join_all();
+    });
+}
+
+TEST_CASE("a failure stops an ordered pipeline after the items before it", "[explore][stages]") {
+    explore::check({.patience = 50ms}, [] {
+        const qm::Options tight{.max_threads = 2, .capacity = 1};
+        Numbers pipeline({.ordered = true, .stop_on_failure = true},
+                         qm::flat_stage(explore::choose(2) == 1 ? varied : same, tight),
+                         qm::flat_stage(varied, tight));
+        int sent = 0;
+        try {
+            for (const int number : {4, 3, 5, 6}) {
+                pipeline.send(number);
+                ++sent;
+            }
+            pipeline.wait();
+        } catch (const std::runtime_error& failure) {
+            explore::require(failure.what() == std::string("three"), "the failure is thrown");
+        }
+        int received = 0;
+        for (const auto& result : pipeline.results()) {
+            explore::require(result.ok() == (received++ == 0),
+                             "only the item before the failure has a value");
+        }
+        explore::require(received == sent, "each item has a result");
+    });
+}
+
+TEST_CASE("a cancel or a stop request races with a pipeline's sender", "[explore][stages]") {
+    explore::check({.patience = 50ms}, [] {
+        Numbers pipeline = two_stages({.ordered = explore::choose(2) == 1}, same);
+        const bool cancels = explore::choose(2) == 1;
+        std::stop_source stop;
+        pipeline.send(4, {.stop_token = stop.get_token(), .delay = 1h});
+        const explore::Task other(
+            [&] { cancels ? pipeline.cancel() : static_cast<void>(stop.request_stop()); });
+        std::size_t sent = 1;
+        while (sent < 4 &&
+               pipeline.send_for(5, 1h, {.stop_token = stop.get_token()}) == qm::SendStatus::accepted) {
+            ++sent;
+        }
+        explore::require(values_of(pipeline.collect()).size() == sent, "each item has a result");
+    });
+}
+
+TEST_CASE("a running item ends as the token that it watches trips", "[explore][stages]") {
+    explore::check({.patience = 50ms}, [] {
+        explore::Latch stopped(1);
+        const auto watch = [&](int /*number*/, qm::Context<int>& context) {
+            const qm::detail::sync::StopCallback<std::function<void()>> callback(context.stop_token(),
+                                                                                 [&] { stopped.arrive(); });
+            stopped.wait();
+        };
+        qm::Pipeline<int> pipeline(qm::stage(watch));
+        std::stop_source stop;
+        pipeline.send(0, {.stop_token = stop.get_token()});
+        const explore::Task other(
+            [&] { explore::choose(2) == 1 ? pipeline.cancel() : static_cast<void>(stop.request_stop()); });
+        pipeline.wait();
     });
 }

@@ -246,17 +246,9 @@ public:
         }
     }
 
-    void pause() override {
-        if constexpr (is_queue) {
-            wrapped_.pause();
-        }
-    }
+    void pause() override { wrapped_.pause(); }
 
-    void resume() override {
-        if constexpr (is_queue) {
-            wrapped_.resume();
-        }
-    }
+    void resume() override { wrapped_.resume(); }
 
     void cancel_if([[maybe_unused]] const std::function<bool(const Tracked&)>& matches) override {
         if constexpr (is_queue) {
@@ -266,7 +258,7 @@ public:
 
 private:
     static constexpr bool has_results = !std::is_void_v<typename Wrapped::Value>;
-    static constexpr bool is_queue = requires(Wrapped& wrapped) { wrapped.pause(); };
+    static constexpr bool is_queue = requires(Wrapped& wrapped) { wrapped.stats().pending; };
 
     template <class... Options>
     int send_by(SendCall call, std::vector<Tracked>& items, const Options&... options) {

@@ -18,11 +18,12 @@ property_sources = [
   'backpressure_test.cpp',
   'batch_pace_test.cpp',
   'map_test.cpp',
-  # The executor's.
+  # The executor's, and those that bring their own types.
   'task_tree_test.cpp',
   'task_waits_test.cpp',
   'executor_limits_test.cpp',
   'shared_queues_test.cpp',
+  'early_end_test.cpp',
 ]
 
 # Unoptimised, the names of the sections overflow MinGW's string table.

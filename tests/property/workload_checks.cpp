@@ -78,7 +78,9 @@ void Workload::check_outcome(int id, const Interruptions& interruptions) {
         check(wanted.start_within && !started, "only an item with a deadline expires, and before it starts");
         break;
     case qm::Outcome::cancelled:
-        check(wanted.has_token || item.was_withdrawn || interruptions.discarded,
+        // In a pipeline, what is made of an item has its token.
+        check(wanted.has_token || (plan_.type.pipeline && record(id_of(send_of(id))).script.has_token) ||
+                  item.was_withdrawn || interruptions.discarded,
               "no item is cancelled unasked");
         break;
     case qm::Outcome::dropped:

@@ -1,4 +1,12 @@
-stages_tests = ['bounds_test.cpp', 'pipeline_test.cpp', 'policies_test.cpp', 'ready_fd_test.cpp']
+stages_tests = [
+  'bounds_test.cpp',
+  'chunks_test.cpp',
+  'pipeline_test.cpp',
+  'policies_test.cpp',
+  'ready_fd_test.cpp',
+  'stopping_test.cpp',
+  'weight_test.cpp',
+]
 test('stages', executable('stages_tests', stages_tests, dependencies: test_dep), suite: 'stages', timeout: 120)
 
 if not meson.is_cross_build()

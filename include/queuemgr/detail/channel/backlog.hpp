@@ -202,6 +202,7 @@ private:
         if (entry.options()) {
             sweep_by(entry.options().stop_requested() ? at_once : entry.options().deadline());
         }
+        due = channel_.cancelled() ? at_once : due;
         if (due != at_once && (channel_.phase() < Phase::draining || has_failed(entry))) {
             delays_.push(std::move(entry), due);
             channel_.request_timer(due);

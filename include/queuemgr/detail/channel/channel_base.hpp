@@ -39,15 +39,16 @@ struct QueueLimits {
 
     std::size_t capacity = unlimited;
     std::size_t max_outstanding = unlimited;
+    bool weighs = false; ///< There is a limit on weight too.
 
     [[nodiscard]] QueueLimits with(Count new_capacity, Count new_max_outstanding) const {
         const auto or_unlimited = [](std::size_t limit) { return limit == 0 ? unlimited : limit; };
         return {or_unlimited(new_capacity.checked("capacity", capacity)),
-                or_unlimited(new_max_outstanding.checked("max_outstanding", max_outstanding))};
+                or_unlimited(new_max_outstanding.checked("max_outstanding", max_outstanding)), weighs};
     }
 
     [[nodiscard]] bool bounded() const noexcept {
-        return capacity != unlimited || max_outstanding != unlimited;
+        return capacity != unlimited || max_outstanding != unlimited || weighs;
     }
 };
 
@@ -86,8 +87,11 @@ class ChannelBase {
 public:
     /// What a channel needs to know of the items that have left it.
     struct Downstream {
-        /// How many more items may be accepted, for all but the waiting ones' sake. Called locked.
-        [[nodiscard]] virtual std::size_t outstanding_places(const QueueLimits& limits) noexcept = 0;
+        /// How many more items may be accepted, for all but the waiting ones' sake, as `sender` sees it. That
+        /// may be null. Called locked.
+        [[nodiscard]] virtual std::size_t outstanding_places(const QueueLimits& limits,
+                                                             const SenderLine& line,
+                                                             const SenderLine::Sender* sender) noexcept = 0;
         /// Takes and releases the lock under which receivers make such places.
         virtual void synchronise_with_receivers() noexcept = 0;
 
@@ -103,6 +107,8 @@ public:
     [[nodiscard]] Phase phase() const noexcept { return static_cast<Phase>(phase_.get()); }
     [[nodiscard]] Overflow overflow() const noexcept { return settings_.overflow; }
     [[nodiscard]] Taker taker(const WorkerSlot& slot) const noexcept { return {slot.index, paused_}; }
+    [[nodiscard]] bool cancelled() const noexcept { return cancelled_.get(); }
+
     /// Items accepted through the lock, counted before any worker can see them.
     [[nodiscard]] std::uint64_t accepted() const noexcept { return accepted_.get(); }
     /// For the child of a fork.
@@ -137,6 +143,15 @@ public:
 
     [[gnu::noinline]] void enter(Phase next) noexcept {
         change([&] { advance_phase(next); });
+    }
+
+    /// From now on no entry waits for a delay, a batch or `resume`, since its worker is only to hand it back.
+    void cancel() noexcept {
+        change([&] {
+            flushers_ += cancelled() ? 0 : 1;
+            cancelled_.set(true);
+            request_timer(timer_due_ != never ? at_once : never);
+        });
     }
 
     /// While this count is above zero, a batch need not be full or old to be taken.
@@ -181,13 +196,14 @@ protected:
     }
 
     [[nodiscard, gnu::noinline]] Room recount(const SenderLine::Sender* sender) noexcept {
-        const std::size_t for_outstanding =
-            limits_.bounded() ? downstream_.outstanding_places(limits_) : QueueLimits::unlimited;
+        const std::size_t for_outstanding = limits_.bounded()
+                                                ? downstream_.outstanding_places(limits_, line_, sender)
+                                                : QueueLimits::unlimited;
         const std::size_t places =
             std::min(for_outstanding, places_under(limits_.capacity, [this] { return waiting(); }));
         const std::size_t ahead = line_.ahead_of(sender);
-        const bool each_send_decides =
-            phase() != Phase::open || scanning_ || source_.scheduler().checks_sender_priority();
+        const bool each_send_decides = phase() != Phase::open || scanning_ || limits_.weighs ||
+                                       source_.scheduler().checks_sender_priority();
         credits_ = each_send_decides ? 0 : places - std::min(places, line_.size());
         credits_ = BiasSwitch::undecided() ? std::min(credits_, sends_between_checks) : credits_;
         at_max_outstanding_ = for_outstanding == 0;
@@ -224,7 +240,7 @@ protected:
 
     void update_flags() noexcept {
         revoke_credits();
-        paused_by_user_ = paused_by_user_ && phase() < Phase::draining;
+        paused_by_user_ = paused_by_user_ && phase() < Phase::draining && !cancelled();
         paused_ = paused_by_user_ || scanning_;
         looks_paused_.set(paused_);
         lanes_open_ = !limits_.bounded() && phase() != Phase::stopped && !scanning_;
@@ -286,6 +302,7 @@ protected:
     bool scanning_ = false; ///< See `Backlog`.
     bool paused_ = false;   ///< For either reason.
     Flag looks_paused_;
+    Flag cancelled_;
 
     // The senders' cache line. All of it is written under the lock.
     alignas(cache_line) BackoffLock lock_;

@@ -14,11 +14,15 @@ class SenderLine {
 public:
     struct Sender {
         bool waits = false;
+        std::size_t weight = 0; ///< Of its item.
         Links<Sender> links;
     };
 
     /// Needs no lock.
     [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(size_.get()); }
+
+    /// Null if it is empty.
+    [[nodiscard]] const Sender* front() const noexcept { return senders_.front(); }
 
     void join(Sender& sender) noexcept {
         sender.waits = true;

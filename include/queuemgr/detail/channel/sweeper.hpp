@@ -82,7 +82,7 @@ private:
     void on_timer(FunctionRef<bool()> may_call_back) noexcept override {
         constexpr std::chrono::milliseconds patience(1);
         const TimePoint time = now();
-        backlog_.release_delayed(time);
+        backlog_.release_delayed(channel_.cancelled() ? never - Nanoseconds(1) : time);
         if (backlog_.take_due_sweep(time)) {
             sweep(time);
         }

@@ -27,6 +27,10 @@ public:
     }
 
     [[nodiscard]] bool stop_requested() const noexcept { return stop_ && stop_->token.stop_requested(); }
+    /// Null if it has none.
+    [[nodiscard]] const std::stop_token* stop_token() const noexcept {
+        return stop_ ? &stop_->token : nullptr;
+    }
     void watch(StopWatch::Reference stop) noexcept {
         stop_ = std::move(stop);
         bits_ |= present;

@@ -207,7 +207,8 @@ private:
         if (!options.capacity.given()) {
             options.capacity = default_stage_capacity;
         }
-        options.ordered = options.ordered || (sink_->setup()->ordered && order_is_needed_);
+        options.ordered = options.ordered ||
+                          (sink_->setup()->ordered && (order_is_needed_ || sink_->setup()->stop_on_failure));
         return options;
     }
 
@@ -241,6 +242,7 @@ template <class In, class Out, class... Parts>
     if constexpr (std::is_same_v<Yielded, Out> && !std::is_same_v<Yielded, Unknown>) {
         std::shared_ptr<PipelineSetup> setup(new PipelineSetup{{std::move(options.name), options.on_report},
                                                                options.ordered,
+                                                               options.stop_on_failure,
                                                                window,
                                                                max_ready,
                                                                std::move(options.on_ready),

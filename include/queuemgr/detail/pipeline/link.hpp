@@ -19,8 +19,10 @@
 #include <optional>
 #include <ranges>
 #include <span>
+#include <stop_token>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace queuemgr::detail {
 
@@ -39,6 +41,17 @@ template <class T>
 [[nodiscard]] std::span<T> elements_of(std::optional<T>& maybe) noexcept {
     return maybe ? std::span<T>(std::addressof(*maybe), 1) : std::span<T>();
 }
+
+/// What `chunks` makes of an item: nothing, or for the first of a batch all of them.
+template <class T>
+struct ChunkOf : std::optional<std::vector<T>> {
+    bool keeps_token = false; ///< All its items have the same stop token.
+};
+
+template <class T>
+inline constexpr bool is_chunk = false;
+template <class T>
+inline constexpr bool is_chunk<ChunkOf<T>> = true;
 
 /// Where a stage's results go.
 template <class Passed, class Out>
@@ -59,8 +72,11 @@ public:
     using Final = typename Sink<Out>::Result;
     using Reservation = typename Sink<Out>::Reservation;
 
+    static constexpr bool links_stages = true;
+
     struct Stamp {
         Reservation* reservation = nullptr;
+        std::stop_token stop_token; ///< That of the item's send, which goes with it to each stage.
     };
 
     /// Once the queue is made, `home` points to its route, which is then to be filled in.
@@ -78,14 +94,19 @@ public:
         if (!result.ok()) [[unlikely]] {
             hand_back(stamp.reservation, ResultAccess::as_failure(std::move(result)));
         } else if constexpr (Flat) {
+            if constexpr (is_chunk<Value>) {
+                if (!result.value().keeps_token) {
+                    stamp.stop_token = {};
+                }
+            }
             auto&& elements = elements_of(result.value());
             Reservation* reservation = route_.sink->split(stamp.reservation, std::ranges::size(elements));
             for (Passed& element : elements) {
-                pass_element_on<Value>(element, reservation);
+                pass_element_on<Value>(element, reservation, stamp.stop_token);
                 reservation += reservation != nullptr ? 1 : 0;
             }
         } else if constexpr (!std::is_void_v<Value>) {
-            pass_on(result.value(), stamp.reservation);
+            pass_on(result.value(), stamp.reservation, stamp.stop_token);
         } else {
             route_.sink->give_up(stamp.reservation);
         }
@@ -98,33 +119,51 @@ public:
 private:
     /// The elements of a range that may not own them are the user's, and so are copied.
     template <class Range, class Element>
-    void pass_element_on(Element& element, Reservation* reservation) noexcept {
-        if constexpr (OwnsElements<Range> || std::is_same_v<Range, std::optional<Element>>) {
-            pass_on(element, reservation);
+    void pass_element_on(Element& element, Reservation* reservation, const std::stop_token& token) noexcept {
+        if constexpr (OwnsElements<Range> || std::is_same_v<Range, std::optional<Element>> ||
+                      is_chunk<Range>) {
+            pass_on(element, reservation, token);
         } else {
             static_assert(std::is_copy_constructible_v<Element>,
                           "queuemgr: this flat_stage's range may not own its elements, and they cannot be "
                           "copied; return a std::vector");
             std::optional<Held<Element>> copy;
             if (std::exception_ptr error = attempt([&] { copy.emplace(std::as_const(element)); })) {
-                route_.sink->put(reservation, failure<T>(Outcome::failed, nullptr, std::move(error)));
+                route_.sink->fail(reservation, failure<T>(Outcome::failed, nullptr, std::move(error)),
+                                  route_.index);
             } else {
-                pass_on(copy->get(), reservation);
+                pass_on(copy->get(), reservation, token);
             }
         }
     }
 
     template <class Value>
-    void pass_on(Value& value, Reservation* reservation) noexcept {
-        if (route_.next) {
-            route_.next->forward(value, reservation, *route_.queue);
+    void pass_on(Value& value, Reservation* reservation, const std::stop_token& token) noexcept {
+        if (route_.sink->cuts_off(route_.index)) [[unlikely]] {
+            cancel(value, reservation);
+        } else if (route_.next && token.stop_possible()) [[unlikely]] {
+            const SendOptions options{.stop_token = token};
+            route_.next->forward(value, reservation, &options, *route_.queue);
+        } else if (route_.next) {
+            route_.next->forward(value, reservation, nullptr, *route_.queue);
         } else if constexpr (std::is_same_v<Value, Out>) {
             std::optional<Held<Out>> held;
-            std::exception_ptr error = attempt([&] { held.emplace(std::move(value)); });
-            route_.sink->put(reservation,
-                             held ? Final(std::move(*held))
-                                  : failure(Outcome::failed, std::addressof(value), std::move(error)));
+            if (std::exception_ptr error = attempt([&] { held.emplace(std::move(value)); })) {
+                route_.sink->fail(reservation,
+                                  failure(Outcome::failed, std::addressof(value), std::move(error)),
+                                  route_.index);
+            } else {
+                route_.sink->put(reservation, Final(std::move(*held)));
+            }
         }
+    }
+
+    /// The value comes back as an item of the next stage, or else of this one.
+    template <class Value>
+    [[gnu::noinline]] void cancel(Value& value, Reservation* reservation) noexcept {
+        StageItem item = route_.next ? box_item(std::addressof(value), route_.index + 1, route_.next->queue())
+                                     : box_item(std::addressof(value), route_.index, *route_.queue);
+        route_.sink->put(reservation, Final(Outcome::cancelled, Held<StageItem>(std::move(item)), nullptr));
     }
 
     [[gnu::noinline]] void hand_back(Reservation* reservation, Failure<T> own) noexcept {
@@ -136,7 +175,7 @@ private:
         Final result =
             failure(outcome, own.has_item() ? std::addressof(own.item()) : nullptr, std::move(error));
         own = Failure<T>(Held<void>()); // The receiver is to be the last to hold the exception.
-        route_.sink->put(reservation, std::move(result));
+        route_.sink->fail(reservation, std::move(result), route_.index);
     }
 
     template <class Item>

@@ -36,15 +36,19 @@ public:
 
     [[nodiscard]] Stages<Out>& stages() noexcept { return stages_; }
 
+    /// With no deadline, it throws the failure that has closed the pipeline, if one has.
     [[nodiscard]] SendStatus send(In& item, const SendOptions* options, TimePoint deadline) {
         Sink<Out>& sink = stages_.sink();
-        if (!sink.has_room(line_.size())) [[unlikely]] {
-            return await_room(item, options, deadline);
-        }
-        if (full_.load(std::memory_order_relaxed)) [[unlikely]] {
+        const bool has_room = sink.has_room(line_.size());
+        if (has_room && full_.load(std::memory_order_relaxed)) [[unlikely]] {
             set_full(false);
         }
-        return send_to(sink.window(), item, options, deadline);
+        const SendStatus status =
+            has_room ? send_to(sink.window(), item, options, deadline) : await_room(item, options, deadline);
+        if (status == SendStatus::closed && deadline == never) [[unlikely]] {
+            stages_.rethrow_stopping_failure();
+        }
+        return status;
     }
 
     /// The item's results get their place in `window`, unless that is null.

@@ -4,6 +4,7 @@
 #include <queuemgr/detail/channel/result_channel.hpp>
 #include <queuemgr/detail/pipeline/flusher.hpp>
 #include <queuemgr/detail/pipeline/ordered_results.hpp>
+#include <queuemgr/detail/pipeline/stopper.hpp>
 #include <queuemgr/detail/processor/callback_gate.hpp>
 #include <queuemgr/detail/scheduler/waitable.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
@@ -30,6 +31,7 @@ namespace queuemgr::detail {
 struct PipelineSetup {
     Reporter reporter;
     bool ordered;
+    bool stop_on_failure;
     std::size_t window;
     std::size_t max_ready; ///< 0 is unlimited.
     std::function<void()> on_ready;
@@ -62,21 +64,51 @@ public:
                                                                 setup_->on_ready || setup_->max_ready != 0);
         }
     }
-    ~Sink() { failures_.report_uncollected(reporter()); }
+    ~Sink() {
+        stopper_.report_uncollected(reporter());
+        failures_.report_uncollected(reporter());
+    }
 
     [[nodiscard]] const std::shared_ptr<PipelineSetup>& setup() const noexcept { return setup_; }
     [[nodiscard]] FirstFailure& failures() noexcept { return failures_; }
     [[nodiscard]] CallbackGate& gate() noexcept { return gate_; }
+    [[nodiscard]] Stopper& stopper() noexcept { return stopper_; }
     [[nodiscard]] Flusher& flusher() noexcept { return flusher_; }
     /// Where sends get their reservations; null unless the pipeline is ordered.
     [[nodiscard]] Buffer* window() noexcept { return ordered_ ? &ordered_->window() : nullptr; }
 
     // For the stages. `reservation` is null if the item has no place in any order.
 
+    /// Whether all that this stage passes on from now is to be cancelled.
+    [[nodiscard]] bool cuts_off(std::size_t stage) const noexcept {
+        return ordered_ && stopper_.is_past_failure(stage);
+    }
+
+    /// For an item that is not `ok()`, which the stage `from` passes on.
+    [[gnu::noinline]] void fail(Reservation* reservation, Result&& result, std::size_t from) noexcept {
+        if (!setup_->stop_on_failure || result.outcome() == Outcome::cancelled) {
+            return put(reservation, std::move(result));
+        }
+        std::exception_ptr error = result.error();
+        if (cuts_off(from)) { // One after another, it would never have run.
+            return put(reservation, Result(Outcome::cancelled, Held<StageItem>(std::move(result).item()),
+                                           std::move(error)));
+        }
+        const bool has_reader = two_way || setup_->on_error;
+        const std::size_t count = ordered_ ? from + 1 : Stopper::all_stages;
+        if (stopper_.record(std::exchange(error, nullptr), count, has_reader ? nullptr : stage_of(result))) {
+            stopper_.cancel(count);
+            close();
+            if (!has_reader) {
+                return give_up(reservation);
+            }
+        }
+        put(reservation, std::move(result));
+    }
+
     void put(Reservation* reservation, Result&& result) noexcept {
         if constexpr (!two_way) {
-            gate_.report(result, setup_->on_error, failures_,
-                         setup_->stage_names[result.item().stage_index()].c_str());
+            gate_.report(result, setup_->on_error, failures_, stage_of(result));
             give_up(reservation);
         } else if (reservation != nullptr) {
             reservation->value.emplace(std::move(result));
@@ -145,6 +177,14 @@ public:
         return std::exchange(kept_, {});
     }
 
+    /// A later stage that is closed still takes the items of the one before.
+    void close() noexcept {
+        stopper_.close();
+        flusher_.count_waiters(closed_.exchange(true) ? 0 : 1);
+        notify_all();
+    }
+    [[nodiscard]] bool closed() const noexcept { return closed_.load(); }
+
     void set_detached() noexcept { detached_.store(true); }
     [[nodiscard]] bool detached() const noexcept { return detached_.load(); }
 
@@ -182,6 +222,10 @@ public:
     }
 
 private:
+    [[nodiscard]] const char* stage_of(const Result& failure) const noexcept {
+        return setup_->stage_names[failure.item().stage_index()].c_str();
+    }
+
     void fill(Reservation& reservation) noexcept {
         const bool ours = reservation.buffer == window(); // Else it is a map's.
         if (reservation.fill()) [[unlikely]] {
@@ -205,6 +249,8 @@ private:
     std::unique_ptr<OrderedResults<Result>> ordered_;
     FirstFailure failures_;
     Flusher flusher_;
+    Stopper stopper_;
+    sync::Atomic<bool> closed_{false};
     sync::Atomic<bool> detached_{false};
     SpinLock kept_lock_;
     std::vector<StageItem> kept_; ///< Under `kept_lock_`.

@@ -96,13 +96,14 @@ public:
     [[nodiscard]] virtual std::shared_ptr<StageInput> renewed(const std::shared_ptr<Sink<Out>>& sink) = 0;
 
     /// Takes an item from the stage before, whose queue is `from`. If it cannot, the item is handed back.
-    void forward(T& item, Reservation* reservation, const QueueBase& from) noexcept {
+    void forward(T& item, Reservation* reservation, const SendOptions* options,
+                 const QueueBase& from) noexcept {
         Ticket<Result> ticket{reservation};
         SendStatus status = SendStatus::closed;
         std::exception_ptr error = attempt([&] {
-            status = offer(item, nullptr, at_once, ticket);
+            status = offer(item, options, at_once, ticket);
             if (status != SendStatus::accepted) [[unlikely]] {
-                status = offer_again(item, ticket, from.own_slot() != nullptr);
+                status = offer_again(item, options, ticket, from.own_slot() != nullptr);
             }
         });
         if (status != SendStatus::accepted) [[unlikely]] {
@@ -113,10 +114,11 @@ public:
 private:
     /// Only a worker waits for room. Other threads pass items on when they fill a gap in an ordered stage,
     /// and must not block: a timer, or a caller of `try_send`.
-    [[nodiscard, gnu::noinline]] SendStatus offer_again(T& item, Ticket<Result>& ticket, bool may_wait) {
+    [[nodiscard, gnu::noinline]] SendStatus offer_again(T& item, const SendOptions* options,
+                                                        Ticket<Result>& ticket, bool may_wait) {
         if (may_wait) {
             this->wait_for_low_watermark();
-            if (offer(item, nullptr, never, ticket) == SendStatus::accepted) {
+            if (offer(item, options, never, ticket) == SendStatus::accepted) {
                 return SendStatus::accepted;
             }
         }
@@ -125,19 +127,20 @@ private:
         constexpr std::chrono::milliseconds patience(100);
         // A stage without threads is drained by the caller of `shutdown`, who may be waiting for us.
         while (may_wait && !this->queue().scheduler().short_of_threads()) {
-            const SendStatus status = offer(item, nullptr, deadline_in(patience), ticket);
+            const SendStatus status = offer(item, options, deadline_in(patience), ticket);
             if (status != SendStatus::full) {
                 return status;
             }
         }
-        return offer(item, nullptr, never, ticket);
+        return offer(item, options, never, ticket);
     }
 
     [[gnu::noinline]] void hand_back(T& item, Reservation* reservation, std::exception_ptr error) noexcept {
         StageItem boxed = box_item(std::addressof(item), this->index(), this->queue());
         if (error) {
-            this->sink().put(reservation,
-                             Result(Outcome::failed, Held<StageItem>(std::move(boxed)), std::move(error)));
+            this->sink().fail(reservation,
+                              Result(Outcome::failed, Held<StageItem>(std::move(boxed)), std::move(error)),
+                              this->index() - 1);
         } else {
             this->sink().strand(reservation, std::move(boxed));
         }

@@ -43,7 +43,10 @@ public:
 
     [[gnu::flatten]] SendStatus offer(Item& item, const SendOptions* options, TimePoint deadline,
                                       Ticket<Result>& ticket) override {
-        const auto mark = [&ticket](StampFor<Link>& link) {
+        const auto mark = [&ticket, options](StampFor<Link>& link) {
+            if (options != nullptr) {
+                link.stamp.stop_token = options->stop_token;
+            }
             if (ticket.window != nullptr) {
                 ticket.reservation = &ticket.window->reserve();
             }

@@ -36,11 +36,12 @@ public:
             stages_.push_back(stage);
             sources_.push_back(&stage->queue());
             sink_.flusher().add(stage->shared_from_this());
+            sink_.stopper().add(stage->queue());
         }
     }
 
     [[nodiscard]] Sink<Out>& sink() const noexcept { return sink_; }
-    [[nodiscard]] bool closed() const noexcept { return closed_.load(); }
+    [[nodiscard]] bool closed() const noexcept { return sink_.closed(); }
 
     /// Starts each stage's minimum of workers, or throws.
     void start() {
@@ -123,6 +124,7 @@ public:
             }
         });
         if (finished) {
+            sink_.stopper().rethrow_failure();
             sink_.failures().rethrow_if_any();
         }
         return finished;
@@ -154,13 +156,25 @@ public:
         return figures;
     }
 
-    /// A later stage that is closed still takes the items of the one before.
-    void close() noexcept {
+    void set_paused(bool paused) noexcept {
         for (AnyStage<Out>* stage : stages_) {
-            stage->queue().close();
+            stage->queue().set_paused(paused);
         }
-        sink_.flusher().count_waiters(closed_.exchange(true) ? 0 : 1);
-        sink_.notify_all();
+    }
+
+    void close() noexcept { sink_.close(); }
+
+    void cancel() noexcept {
+        sink_.stopper().cancel(Stopper::all_stages);
+        close();
+    }
+
+    /// For a sender that has found the pipeline closed: throws the failure that has stopped it, if one has.
+    void rethrow_stopping_failure() {
+        if (sink_.stopper().has_failure() && sink_.setup()->ordered && !inside()) {
+            wait(never); // An earlier item may yet fail at a later stage.
+        }
+        sink_.stopper().rethrow_failure();
     }
 
     [[nodiscard]] std::vector<StageItem> shutdown(Shutdown mode) {
@@ -248,7 +262,6 @@ private:
     Sink<Out>& sink_;
     std::vector<AnyStage<Out>*> stages_;
     std::vector<Source*> sources_; ///< Their queues.
-    sync::Atomic<bool> closed_{false};
 };
 
 } // namespace queuemgr::detail

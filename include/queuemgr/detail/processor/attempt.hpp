@@ -53,6 +53,10 @@ begin_attempt(QueueState<Traits>& queue, typename Traits::Entry& entry, QueueSlo
     if (entry.options() && !meets_options(queue, entry, slot)) [[unlikely]] {
         return false;
     }
+    if (Traits::is_stage && queue.channel().cancelled()) [[unlikely]] {
+        queue.output().hand_back(entry, Outcome::cancelled, nullptr, slot.index);
+        return false;
+    }
     queue.setup().observers.tell(queue.reporter(), EntryAccess::stamps(entry), hook::Started{slot.index});
     return true;
 }

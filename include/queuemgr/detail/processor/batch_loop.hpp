@@ -125,8 +125,20 @@ private:
         return settled;
     }
 
+    /// Null unless all entries have the same: one item's token must not stop the others.
+    [[nodiscard]] const std::stop_token* common_stop_token() const noexcept {
+        const std::stop_token* const first = entries_.front().options().stop_token();
+        const auto has_first = [first](const Entry& entry) {
+            const std::stop_token* const own = entry.options().stop_token();
+            return own != nullptr && *own == *first;
+        };
+        return first != nullptr && std::ranges::all_of(entries_, has_first) ? first : nullptr;
+    }
+
     void call([[maybe_unused]] Values& values) {
-        BatchContext<Item> context(queue_.context_for(slot_), errors_);
+        BatchContext<Item> context(
+            queue_.context_for(slot_, Traits::is_stage ? common_stop_token() : nullptr), errors_);
+        const AtExit at_end([this] { slot_.notes.merged_stop.reset(); });
         BoundExec<Exec> bound{exec_, state_.get()};
         std::span<Item> items(items_);
         if constexpr (std::is_void_v<Value>) {

@@ -57,6 +57,9 @@ public:
                 last_ = entry->stamp();
             }
         }
+        if (Traits::is_stage && has_options) [[unlikely]] {
+            slot_.notes.merged_stop.reset();
+        }
         destroy(entry);
         state_.renew_if_asked(slot_);
         slot_.running.set(slot_.running.get() - 1);
@@ -82,7 +85,7 @@ private:
     [[nodiscard, gnu::always_inline]] Fate process(Entry& entry) noexcept {
         using Process = BoundExec<Exec>;
         constexpr bool may_consume = !Traits::retries && !Consumption::impossible<Item>;
-        Context<Item> context = queue_.context_for(slot_);
+        Context<Item> context = queue_.context_for(slot_, entry.options().stop_token());
         Item& item = entry.item();
         constexpr bool cannot_throw =
             noexcept(call_with_item<Traits::retries>(std::declval<Process&>(), item, context)) &&

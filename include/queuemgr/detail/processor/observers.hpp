@@ -37,6 +37,9 @@ public:
 
     static constexpr bool hears_worker_stop = requires(O& o) { o.worker_stopped(std::size_t{}); };
 
+    static constexpr bool weighs = requires(O& o) { o.max_weight(); };
+    static constexpr bool links_stages = requires { O::links_stages; };
+
     explicit ObserverHolder(O from) : observer(std::move(from)) { check_observer_hooks<O>(); }
 
     O observer;
@@ -51,6 +54,9 @@ public:
     static constexpr bool retries = (ObserverHolder<Os>::retries || ...);
     static constexpr bool ticks = (ObserverHolder<Os>::ticks || ...);
     static constexpr bool hears_worker_stop = (ObserverHolder<Os>::hears_worker_stop || ...);
+    static constexpr bool weighs = (ObserverHolder<Os>::weighs || ...);
+    static constexpr bool links_stages = (ObserverHolder<Os>::links_stages || ...);
+    static_assert((0 + ... + int{ObserverHolder<Os>::weighs}) <= 1, "queuemgr: MaxWeight is given twice");
     template <class R>
     static constexpr bool delivers = (Delivers<Os, R> || ...);
 
@@ -103,6 +109,24 @@ struct Attached {
     template <class O>
     auto operator()(O& observer) const -> decltype(observer.attached(options)) {
         return observer.attached(options);
+    }
+};
+
+struct WeightLimit {
+    std::size_t& limit;
+    template <class O>
+    auto operator()(O& observer) const -> decltype(void(observer.max_weight())) {
+        limit = observer.max_weight();
+    }
+};
+
+template <class T>
+struct Weigh {
+    const T& item;
+    std::size_t& weight;
+    template <class O>
+    auto operator()(O& observer) const -> decltype(void(observer.max_weight())) {
+        weight = observer.weight(item);
     }
 };
 

@@ -90,6 +90,15 @@ public:
         }
     }
 
+    /// Of the items that have been accepted and not settled.
+    [[nodiscard]] std::uint64_t weight() const noexcept { return weight_.load(); }
+    void add_weight(std::size_t weight) noexcept { weight_.fetch_add(weight); }
+
+    void remove_weight(std::size_t weight) noexcept {
+        weight_.fetch_sub(weight);
+        queue_.notify(queue_.senders);
+    }
+
     [[nodiscard]] auto& results() noexcept { return results_; }
 
     // On an ordered queue.
@@ -198,6 +207,9 @@ private:
 
     void tell_settled(Entry& entry, Outcome outcome, std::size_t worker) noexcept {
         setup_.observers.tell(queue_.reporter(), EntryAccess::stamps(entry), hook::Settled{outcome, worker});
+        if constexpr (Traits::weighs) {
+            remove_weight(EntryAccess::stamps(entry).weight);
+        }
     }
 
     void route(Entry& entry, Result&& result) noexcept {
@@ -259,6 +271,8 @@ private:
     SpinLock throttle_lock_;
     alignas(cache_line) sync::Atomic<std::uint64_t> bypassed_{0};
     sync::Atomic<std::size_t> held_{0};
+    sync::Atomic<std::uint64_t> weight_{
+        0}; ///< Sequentially consistent, to pair with `WaitQueue::has_waiters`.
     std::conditional_t<Traits::two_way, ResultChannel<Result>, NoResults> results_;
 };
 

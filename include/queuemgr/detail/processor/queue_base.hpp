@@ -42,6 +42,8 @@ public:
         ChannelBase* channel_;
     };
 
+    [[gnu::cold, gnu::noinline]] ~QueueBase() override { failures_.report_uncollected(reporter()); }
+
     // These take no lock.
 
     [[nodiscard]] std::uint64_t accepted_items() const noexcept {
@@ -90,6 +92,14 @@ public:
     void set_paused(bool paused) noexcept { channel_base_.set_paused(paused); }
     void close() noexcept { channel_base_.enter(Phase::closed); }
 
+    /// On a stage: its workers hand back the waiting items, and any that come later, as `cancelled`.
+    void cancel_waiting() noexcept { channel_base_.cancel(); }
+
+    void request_stop() noexcept {
+        stop_.request_stop();
+        notify_all(); // A worker may be waiting out a pause.
+    }
+
     /// All but `ready`.
     [[nodiscard]] Stats stats() noexcept {
         const auto count = [this](Outcome outcome) {
@@ -124,7 +134,6 @@ protected:
     /// `channel` is not used until it has been made.
     [[gnu::cold, gnu::noinline]] QueueBase(Placement&& placement, ChannelBase& channel)
         : OwnedSource(std::move(placement)), channel_base_(channel), gate_(*this) {}
-    [[gnu::cold, gnu::noinline]] ~QueueBase() override { failures_.report_uncollected(reporter()); }
 
     /// For an item that a thread without a slot has finished.
     [[gnu::noinline]] void count_finished_elsewhere(FunctionRef<void()> then) noexcept {
@@ -145,11 +154,6 @@ protected:
         count(Outcome::failed, items);
         has_lost_items_.store(true);
         finished_elsewhere_.fetch_add(items);
-    }
-
-    void request_stop() noexcept {
-        stop_.request_stop();
-        notify_all(); // A worker may be waiting out a pause.
     }
 
     /// Waits until `try_pop` has got a result, or until none can come: the queue has finished its work, and

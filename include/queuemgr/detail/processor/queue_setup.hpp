@@ -74,6 +74,11 @@ struct WithLastError : Stamps {
     std::exception_ptr last_error; ///< That of the latest attempt, if there has been one.
 };
 
+template <class Stamps>
+struct WithWeight : Stamps {
+    std::size_t weight = 0;
+};
+
 template <bool Wanted, template <class> class With, class Stamps>
 using StampsIf = std::conditional_t<Wanted, With<Stamps>, Stamps>;
 
@@ -89,6 +94,9 @@ struct QueueTraits {
 
     static constexpr bool batched = Batched;
     static constexpr bool retries = Observers::retries;
+    static constexpr bool weighs = Observers::weighs;
+    /// It is in a pipeline, which can be cancelled.
+    static constexpr bool is_stage = Observers::links_stages;
     /// An observer takes all results.
     static constexpr bool delivers = Observers::template delivers<Result>;
     /// Results wait to be received.
@@ -97,8 +105,9 @@ struct QueueTraits {
     static constexpr bool one_way = std::is_void_v<Value> && !delivers;
 
     /// Out of a `Fifo` it is the oldest that leaves, so its entries need not remember when they came.
-    using Stamps = StampsIf<Batched && !std::is_same_v<ContainerPolicy, Fifo>, WithArrival,
-                            StampsIf<retries, WithLastError, typename Observers::Stamps>>;
+    using Stamps =
+        StampsIf<Batched && !std::is_same_v<ContainerPolicy, Fifo>, WithArrival,
+                 StampsIf<retries, WithLastError, StampsIf<weighs, WithWeight, typename Observers::Stamps>>>;
     using Entry = queuemgr::Entry<T, StampOf<ContainerPolicy>, Stamps>;
     using Channel = detail::Channel<Entry, ContainerPolicy, Batched>;
 };
@@ -140,6 +149,7 @@ struct QueueSettings : SourceSetup, ChannelSettings {
 
     std::function<void()> on_ready;
     bool ordered;
+    std::size_t max_weight = 0;
     bool retries_in_order =
         false; ///< For a pipeline: a lone worker waits out a retry's pause, so that no item overtakes.
 };

@@ -60,8 +60,10 @@ public:
     [[nodiscard]] Setup& setup() const noexcept { return setup_; }
     [[nodiscard]] Channel& channel() noexcept { return channel_; }
     [[nodiscard]] Output<Traits>& output() noexcept { return output_; }
-    [[nodiscard]] Context<Item> context_for(QueueSlot& slot) const noexcept {
-        return {send_target_, slot, slot.index, slot.notes, stop_source()};
+    [[nodiscard]] Context<Item> context_for(QueueSlot& slot,
+                                            const std::stop_token* item_stop) const noexcept {
+        return {send_target_, slot,          slot.index,
+                slot.notes,   stop_source(), Traits::is_stage ? item_stop : nullptr};
     }
 
     // Sending. For a layer that sends data along with the item, `mark(stamps)` runs locked, as the item is
@@ -71,8 +73,9 @@ public:
     template <class Mark = NoMark>
     [[nodiscard, gnu::always_inline]] SendStatus send_from(WorkerSlot* sender, Item& item, TimePoint deadline,
                                                            const Mark& mark = {}) {
-        if (!ordered_ && channel_.try_send(sender, item, deadline,
-                                           [&](Entry& entry) { prepare(entry, mark); })) [[likely]] {
+        if (!Traits::weighs && !ordered_ && channel_.try_send(sender, item, deadline, [&](Entry& entry) {
+                prepare(entry, mark);
+            })) [[likely]] {
             return SendStatus::accepted;
         }
         return send_slow(item, deadline, mark);
@@ -100,7 +103,7 @@ public:
     /// without blocking or throwing.
     template <class Next>
     [[nodiscard]] std::size_t try_send_many(std::size_t count, Next next) {
-        return ordered_
+        return Traits::weighs || ordered_
                    ? 0
                    : channel_.try_send_many(count, next, [this](Entry& entry) { prepare(entry, NoMark()); });
     }
@@ -213,7 +216,7 @@ private:
 
     [[nodiscard, gnu::noinline]] SendStatus send_slow(Item& item, TimePoint deadline,
                                                       FunctionRef<void(Stamps&)> mark) {
-        if constexpr (!Traits::one_way) {
+        if constexpr (!Traits::one_way && !Traits::weighs) {
             if (ordered_ && in_order(mark, [&](const auto& prepare) {
                     return channel_.try_send(nullptr, item, deadline, prepare);
                 })) {
@@ -225,7 +228,25 @@ private:
     }
 
     [[nodiscard]] SendStatus send(Item& item, SendRequest& request, FunctionRef<void(Stamps&)> mark) {
-        return in_order(mark, [&](const auto& prepare) { return channel_.send(item, request, prepare); });
+        const auto send = [&](const auto& prepare) { return channel_.send(item, request, prepare); };
+        if constexpr (Traits::weighs) {
+            std::size_t& weight = request.sender.weight;
+            setup_.observers.each(hook::Weigh<Item>{item, weight});
+            weight = std::min(weight, setup_.max_weight); // So that a heavier one fits into an empty queue.
+            bool counted = false;
+            const AtExit unless_accepted([&] { counted ? output_.remove_weight(weight) : void(); });
+            const SendStatus status = in_order(
+                [&](Stamps& stamps) {
+                    mark(stamps);
+                    output_.add_weight(stamps.weight = weight);
+                    counted = true;
+                },
+                send);
+            counted = false;
+            return status;
+        } else {
+            return in_order(mark, send);
+        }
     }
 
     /// Calls `send(prepare)`, where `prepare` also gives the entry its place if the queue is ordered.
@@ -291,11 +312,22 @@ private:
 
     // For the channel.
 
-    std::size_t outstanding_places(const QueueLimits& limits) noexcept override {
-        const std::size_t places = places_under(limits.max_outstanding, [this] {
+    std::size_t outstanding_places(const QueueLimits& limits, [[maybe_unused]] const SenderLine& line,
+                                   [[maybe_unused]] const SenderLine::Sender* sender) noexcept override {
+        std::size_t places = places_under(limits.max_outstanding, [this] {
             const std::uint64_t released = output_.released();
             return static_cast<std::size_t>(accepted_items() - released);
         });
+        if constexpr (Traits::weighs) {
+            // Senders go strictly in turn, or light items would keep a heavy one out for ever. Items that are
+            // lost never give their weight back.
+            const SenderLine::Sender* const first = line.front() != nullptr ? line.front() : sender;
+            if (first != nullptr && output_.weight() > setup_.max_weight - first->weight &&
+                !has_lost_items()) {
+                return 0;
+            }
+            places = first == sender ? places : std::min(places, line.ahead_of(sender));
+        }
         if (!Traits::delivers || !ordered_ || limits.capacity == QueueLimits::unlimited) {
             return places;
         }

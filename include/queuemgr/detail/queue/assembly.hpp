@@ -92,13 +92,14 @@ struct CheckedExec {
 
 /// Refuses options that the queue's policies give no meaning, and returns its bounds.
 [[nodiscard, gnu::cold, gnu::noinline]] inline QueueLimits
-check_options(const Options& options, bool one_way, bool has_keys, bool has_worker_state) {
-    const QueueLimits limits = QueueLimits().with(options.capacity, options.max_outstanding);
+check_options(const Options& options, bool one_way, bool has_keys, bool has_worker_state, bool weighs) {
+    const QueueLimits limits = QueueLimits{.weighs = weighs}.with(options.capacity, options.max_outstanding);
     const auto refuse_if = [](bool wrong, const char* reason) { wrong ? refuse_argument({reason}) : void(); };
     const bool in_caller = options.overflow == Overflow::run_in_caller;
     refuse_if(options.overflow > Overflow::run_in_caller, "overflow is none of Overflow's values");
-    refuse_if(options.overflow != Overflow::block && options.capacity == 0U && options.max_outstanding != 0U,
-              "overflow acts at capacity, which is 0; at max_outstanding a send always waits");
+    refuse_if(options.overflow != Overflow::block && options.capacity == 0U &&
+                  (options.max_outstanding != 0U || weighs),
+              "overflow acts at capacity, which is 0; at max_outstanding or MaxWeight a send always waits");
     refuse_if(one_way && options.ordered, "ordered is true, but a one-way queue has no results to put "
                                           "in order; to run items in order, use Keyed");
     refuse_if(one_way && options.on_ready,
@@ -160,8 +161,8 @@ private:
             !Traits::batched || (!is_boxed<T> && !is_boxed<typename Traits::Value>),
             "queuemgr: Batch moves its items into a span, so they and their results need a noexcept move "
             "and at most 1 KiB; send a std::unique_ptr instead");
-        const QueueLimits limits =
-            check_options(options, Traits::one_way, Traits::Channel::tracks_running, HasWorkerState<Exec>);
+        const QueueLimits limits = check_options(options, Traits::one_way, Traits::Channel::tracks_running,
+                                                 HasWorkerState<Exec>, Traits::weighs);
         const auto setup = std::make_shared<Setup>(
             options, [&] { return pick<Container>(std::forward<Args>(args)...); },
             [&] { return Observers<Os...>(pick<Os>(std::forward<Args>(args)...)...); });
@@ -179,6 +180,7 @@ private:
         (set_handler(*setup, std::forward<Args>(args)), ...);
         options.max_threads = placement.limits.max;
         setup->observers.each(hook::Attached{options});
+        setup->observers.each(hook::WeightLimit{setup->max_weight});
         setup->on_ready = std::move(options.on_ready);
         return State::make(std::move(placement), limits);
     }

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <type_traits>
 #include <utility>
 
@@ -86,6 +87,8 @@ private:
 struct CallNotes {
     bool renew_state = false; ///< It has asked for fresh per-worker state.
     Consumption consumption;
+    std::shared_ptr<const std::stop_source>
+        merged_stop; ///< If it has asked for the stop token of an item that has its own.
 };
 
 } // namespace queuemgr::detail
