@@ -78,10 +78,17 @@ private:
     friend detail::ContextAccess;
 
     [[nodiscard]] SendStatus offer_item(T& item, detail::TimePoint deadline) const {
-        return queue_->send(queue_->queue, *worker_, item, deadline, nullptr);
+        return item_stop_ != nullptr ? offer_item(item, deadline, {})
+                                     : queue_->send(queue_->queue, *worker_, item, deadline, nullptr);
     }
     [[nodiscard]] SendStatus offer_item(T& item, detail::TimePoint deadline,
                                         const SendOptions& options) const {
+        if (item_stop_ != nullptr &&
+            !options.stop_token.stop_possible()) { // What an item sends is cancelled with it.
+            SendOptions inheriting = options;
+            inheriting.stop_token = *item_stop_;
+            return queue_->send(queue_->queue, *worker_, item, deadline, &inheriting);
+        }
         return queue_->send(queue_->queue, *worker_, item, deadline, &options);
     }
 

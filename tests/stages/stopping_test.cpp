@@ -233,3 +233,51 @@ TEST_CASE("A paused pipeline starts no item at any stage") {
     GENERATE(false, true) ? pipeline.resume() : static_cast<void>(pipeline.shutdown());
     CHECK(sorted(values_of(pipeline.collect())) == std::vector{1, 2});
 }
+
+TEST_CASE("A failure that waits for its turn has closed the pipeline already") {
+    Gate gate;
+    const Step step = [&](int number) { return number == 0 ? held_at(gate)(number) : failing_at(1)(number); };
+    Numbers pipeline({.ordered = true, .stop_on_failure = true}, qm::stage(step, {.max_threads = 2}));
+    pipeline.send_all({0, 1});
+    CHECK(eventually([&] { return pipeline.stats()[0].failed == 1 && pipeline.stats()[0].busy == 1; }));
+    CHECK(pipeline.try_send(2) == qm::SendStatus::closed);
+    gate.open();
+    CHECK(error_of([&] { pipeline.send(2); }) == "bad number");
+    CHECK(error_of([&] { values_of(pipeline.map(numbers(2, 4))); }) == "bad number");
+    CHECK(values_of(pipeline.results()) == std::vector{0, -1});
+}
+
+TEST_CASE("An item whose worker sits out its pause is cancelled too") {
+    std::atomic<int> attempts = 0;
+    Numbers pipeline({.ordered = true},
+                     qm::stage(Step([&](int number) { return ++attempts, failing_at(1)(number); }),
+                               {.max_threads = 1}, qm::Retry{.backoff = 1h}));
+    pipeline.send(1);
+    REQUIRE(eventually([&] { return attempts == 1; }));
+    pipeline.cancel();
+    CHECK(outcomes_of(pipeline.results()) == std::vector{qm::Outcome::cancelled});
+}
+
+TEST_CASE("A handler cannot send a cancelled item round for ever") {
+    std::atomic<int> refused = 0;
+    qm::Pipeline<int> pipeline(
+        qm::stage(End([](int /*number*/) {})), qm::OnError{[&](qm::Failure<qm::StageItem>& failure) {
+            refused += pipeline.try_send(failure.item().get<int>()) == qm::SendStatus::closed ? 1 : 0;
+        }});
+    pipeline.pause();
+    pipeline.send(1);
+    pipeline.cancel();
+    CHECK(pipeline.wait_for(patience));
+    CHECK(refused == 1);
+}
+
+TEST_CASE("What an item sends through its context has its stop token") {
+    std::stop_source stop;
+    Numbers pipeline(qm::stage(Contextual([&](int number, qm::Context<int>& context) {
+        number == 3 ? static_cast<void>(stop.request_stop()) : void();
+        number < 10 ? context.send(number + 1) : void();
+        return number;
+    })));
+    pipeline.send(1, {.stop_token = stop.get_token()});
+    CHECK(sorted(values_of(pipeline.collect())) == std::vector{-4, 1, 2, 3});
+}

@@ -100,10 +100,25 @@ TEST_CASE("MaxWeight bounds a stage, whatever its capacity") {
     int sent = 0;
     while (pipeline.send_for(50, 20ms) == SendStatus::accepted && ++sent < 100) {
     }
-    CHECK(sent <= 5); // Two at each stage, and one on its way between them.
+    CHECK(sent <= 4);
     gate.open();
     pipeline.send_all(numbers(95, 105));
     CHECK(values_of(pipeline.collect()).size() == static_cast<std::size_t>(sent + 10));
+}
+
+TEST_CASE("Results that wait for their turn in a stage keep their weight") {
+    Gate gate;
+    Numbers pipeline(
+        {.ordered = true},
+        qm::stage(Step([&](int number) { return number == 11 ? held_at(gate)(number) : number; }),
+                  {.max_threads = 2}, at_most(41)),
+        qm::stage(plus(0), {.max_threads = 1}));
+    pipeline.send_all({11, 10, 10, 10});
+    CHECK(eventually([&] { return pipeline.stats()[0].done == 3; }));
+    CHECK(pipeline.try_send(10) == SendStatus::full);
+    gate.open();
+    pipeline.send(41);
+    CHECK(values_of(pipeline.collect()) == std::vector{11, 10, 10, 10, 41});
 }
 
 TEST_CASE("MaxWeight refuses what makes no sense") {

@@ -112,6 +112,12 @@ public:
         }
     }
 
+    void settled(Stamp& /*stamp*/, Outcome outcome, std::size_t /*worker*/) noexcept {
+        if (outcome != Outcome::done && outcome != Outcome::cancelled && !on_error_) [[unlikely]] {
+            route_.sink->expect_failure(route_.index);
+        }
+    }
+
     void withdrawn(Stamp& stamp) noexcept { route_.sink->give_up(stamp.reservation); }
     void ran_dry(hook::RanDry /*hook*/) noexcept { route_.sink->flusher().look(); }
     void trim(hook::Trim /*hook*/) noexcept { route_.sink->shrink_to_fit(); }

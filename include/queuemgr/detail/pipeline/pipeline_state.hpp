@@ -38,6 +38,10 @@ public:
 
     /// With no deadline, it throws the failure that has closed the pipeline, if one has.
     [[nodiscard]] SendStatus send(In& item, const SendOptions* options, TimePoint deadline) {
+        if (first_->queue().cancelled())
+            [[unlikely]] { // Else a handler that sends its item again would never end.
+            return refused(deadline);
+        }
         Sink<Out>& sink = stages_.sink();
         const bool has_room = sink.has_room(line_.size());
         if (has_room && full_.load(std::memory_order_relaxed)) [[unlikely]] {
@@ -45,10 +49,7 @@ public:
         }
         const SendStatus status =
             has_room ? send_to(sink.window(), item, options, deadline) : await_room(item, options, deadline);
-        if (status == SendStatus::closed && deadline == never) [[unlikely]] {
-            stages_.rethrow_stopping_failure();
-        }
-        return status;
+        return status == SendStatus::closed ? refused(deadline) : status;
     }
 
     /// The item's results get their place in `window`, unless that is null.
@@ -84,7 +85,8 @@ public:
     void refuse_inside(const char* call) const { stages_.refuse_inside(call); }
     [[nodiscard]] static std::size_t usual_map_window() noexcept { return default_stage_capacity; }
     [[nodiscard]] SendStatus send_to(MapBuffer& buffer, In& item) {
-        return send_to(&buffer, item, nullptr, never);
+        const SendStatus status = send_to(&buffer, item, nullptr, never);
+        return status == SendStatus::closed ? refused(never) : status;
     }
     void cancel(const MapBuffer& buffer) { stages_.cancel(buffer); }
 
@@ -109,6 +111,13 @@ public:
     }
 
 private:
+    [[nodiscard, gnu::noinline]] SendStatus refused(TimePoint deadline) {
+        if (deadline == never) {
+            stages_.rethrow_stopping_failure();
+        }
+        return SendStatus::closed;
+    }
+
     /// A sender that has been refused may not wait, so the batches go until one is let in.
     [[gnu::noinline]] void set_full(bool full) noexcept {
         if (full_.exchange(full) != full) {

@@ -84,6 +84,15 @@ public:
         return ordered_ && stopper_.is_past_failure(stage);
     }
 
+    /// An item has failed at that stage, and may have to wait for its turn. The earlier stages hold only
+    /// later items.
+    [[gnu::noinline]] void expect_failure(std::size_t stage) noexcept {
+        if (setup_->stop_on_failure && ordered_ && stopper_.expect_failure()) {
+            stopper_.cancel(stage);
+            close();
+        }
+    }
+
     /// For an item that is not `ok()`, which the stage `from` passes on.
     [[gnu::noinline]] void fail(Reservation* reservation, Result&& result, std::size_t from) noexcept {
         if (!setup_->stop_on_failure || result.outcome() == Outcome::cancelled) {

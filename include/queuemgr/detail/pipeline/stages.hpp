@@ -171,7 +171,7 @@ public:
 
     /// For a sender that has found the pipeline closed: throws the failure that has stopped it, if one has.
     void rethrow_stopping_failure() {
-        if (sink_.stopper().has_failure() && sink_.setup()->ordered && !inside()) {
+        if (sink_.stopper().has_or_expects_failure() && sink_.setup()->ordered && !inside()) {
             wait(never); // An earlier item may yet fail at a later stage.
         }
         sink_.stopper().rethrow_failure();

@@ -61,10 +61,14 @@ public:
         return true;
     }
 
-    [[nodiscard]] bool has_failure() const noexcept { return is_past_failure(0); }
+    /// Notes that one is on its way to `record`. Returns whether that is news.
+    [[nodiscard]] bool expect_failure() noexcept { return !expects_failure_.exchange(true); }
+    [[nodiscard]] bool has_or_expects_failure() const noexcept {
+        return is_past_failure(0) || expects_failure_.load();
+    }
 
     void rethrow_failure() {
-        if (has_failure()) {
+        if (is_past_failure(0)) {
             std::exception_ptr error;
             {
                 const SpinGuard guard(lock_);
@@ -92,8 +96,9 @@ private:
     }
 
     std::vector<std::weak_ptr<QueueBase>> stages_; ///< After a detach, the first ones may be gone.
-    SpinLock lock_;                                ///< Guards the rest.
-    Counter stopped_stages_;                       ///< By a failure. It may be read unlocked.
+    sync::Atomic<bool> expects_failure_{false};
+    SpinLock lock_;          ///< Guards the rest.
+    Counter stopped_stages_; ///< By a failure. It may be read unlocked.
     std::exception_ptr failure_;
     const char* uncollected_at_ = nullptr; ///< The name of the failure's stage, until somebody has seen it.
 };

@@ -104,7 +104,7 @@ inline void wait_out(QueueBase& queue, Nanoseconds& pause, FunctionRef<bool()> c
 template <class Traits>
 [[nodiscard]] bool resume_attempts(QueueState<Traits>& queue, typename Traits::Entry& entry,
                                    QueueSlot& slot) noexcept {
-    if (queue.stop_source().stop_requested()) {
+    if (queue.stop_source().stop_requested() && !queue.channel().cancelled()) {
         queue.output().hand_back(entry, Outcome::failed, nullptr, slot.index);
         return false;
     }

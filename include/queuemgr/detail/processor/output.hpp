@@ -73,7 +73,7 @@ public:
             }
         }
         queue_.count(Outcome::cancelled);
-        tell_settled(entry, Outcome::cancelled, no_worker);
+        tell_settled(entry, Outcome::cancelled, no_worker, false);
         setup_.observers.tell(queue_.reporter(), EntryAccess::stamps(entry), hook::Withdrawn{});
         route_any(entry, nullptr);
     }
@@ -205,10 +205,14 @@ private:
         queue_.scheduler().wake(queue_);
     }
 
-    void tell_settled(Entry& entry, Outcome outcome, std::size_t worker) noexcept {
+    void tell_settled(Entry& entry, Outcome outcome, std::size_t worker,
+                      [[maybe_unused]] bool has_result = true) noexcept {
         setup_.observers.tell(queue_.reporter(), EntryAccess::stamps(entry), hook::Settled{outcome, worker});
         if constexpr (Traits::weighs) {
-            remove_weight(EntryAccess::stamps(entry).weight);
+            // A stage's result keeps its item's weight until it has been passed on.
+            if (!Traits::is_stage || !has_result) {
+                remove_weight(EntryAccess::stamps(entry).weight);
+            }
         }
     }
 
@@ -255,6 +259,9 @@ private:
         } else {
             if constexpr (Traits::delivers) {
                 setup_.observers.tell(queue_.reporter(), stamps, hook::Deliver<Result>{result});
+                if constexpr (Traits::weighs && Traits::is_stage) {
+                    remove_weight(stamps.weight);
+                }
             } else {
                 results_.push(std::move(result));
             }

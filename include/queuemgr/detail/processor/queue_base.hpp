@@ -62,6 +62,7 @@ public:
 
     [[nodiscard]] bool finished() noexcept final { return unfinished_items() == 0; }
     [[nodiscard]] bool is_open() const noexcept { return channel_base_.phase() == Phase::open; }
+    [[nodiscard]] bool cancelled() const noexcept { return channel_base_.cancelled(); }
     [[nodiscard]] Overflow overflow() const noexcept { return channel_base_.overflow(); }
     [[nodiscard]] const std::stop_source& stop_source() const noexcept { return stop_; }
 
