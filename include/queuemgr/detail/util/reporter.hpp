@@ -111,6 +111,8 @@ private:
 
         std::atomic<State> state{State::free}; ///< Whoever sets `in_use` has the rest to itself.
         const char* what = nullptr;
+        /// It stays until the next use, so that the reporting thread is not the last to hold what another has
+        /// read. ThreadSanitizer cannot see an exception's reference count.
         std::exception_ptr error;
 
         [[nodiscard]] bool claim(State expected) noexcept {
@@ -131,7 +133,8 @@ private:
     }
 
     void defer(const char* what, const std::exception_ptr& error) noexcept {
-        for (Deferred& deferred : deferred_) {
+        for (int tried = 0; tried < burst; ++tried) {
+            Deferred& deferred = deferred_[next_deferred_++ % burst];
             if (deferred.claim(Deferred::State::free)) {
                 deferred.what = what;
                 deferred.error = error;
@@ -147,7 +150,7 @@ private:
         any_deferred_.store(false);
         for (Deferred& deferred : deferred_) {
             if (deferred.claim(Deferred::State::full)) {
-                deliver(deferred.what, 1, std::exchange(deferred.error, nullptr), "");
+                deliver(deferred.what, 1, deferred.error, "");
                 deferred.state.store(Deferred::State::free);
             }
         }
@@ -201,6 +204,7 @@ private:
     std::atomic<bool> any_deferred_{false};
     std::atomic<TimePoint> quiet_at_{at_once}; ///< When the reports so far will have been paid off.
     std::atomic<std::uint64_t> withheld_{0};
+    std::atomic<std::size_t> next_deferred_{0};
     std::array<Deferred, burst> deferred_;
 };
 
