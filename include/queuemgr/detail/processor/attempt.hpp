@@ -80,7 +80,8 @@ fail_attempt(QueueState<Traits>& queue, typename Traits::Entry& entry, std::exce
     if constexpr (Traits::retries) {
         std::optional<Duration> asked;
         queue.setup().observers.tell(queue.reporter(), stamps, hook::RetryAfter{error, asked});
-        stamps.last_error = error;
+        // Moved, so that this thread keeps no share in it once the entry is back in the channel.
+        stamps.last_error = std::exchange(error, nullptr);
         if (asked && queue.setup().retries_in_order && queue.max_threads() == 1) {
             pause = std::max(pause, asked->get());
             return Fate::kept;
