@@ -10,7 +10,7 @@ from pathlib import Path
 HEADERS = Path(__file__).resolve().parents[1] / "include/queuemgr"
 # From the top down. A header is in the first layer that matches the start of its path.
 LAYERS = [
-    r"pipeline|stage|chunks|executor|ready_fd|metrics|histogram|trace|detail/(pipeline|executor|observe)/",
+    r"pipeline|stage|chunks|branch|executor|ready_fd|metrics|histogram|trace|detail/(pipeline|executor|observe)/",
     r"queuemgr|make_queue|queue_mgr|thread_pool|scheduler|detail/queue/",
     r"detail/processor/",
     r"detail/channel/",
@@ -24,7 +24,7 @@ LAYERS = [
 INTERFACES = {
     "detail/scheduler/": "scheduler shared_scheduler source waitable thread_context placement setup shutdown owner",
     "detail/channel/": "channel channel_base result_channel reorder_buffer sender_line batcher selection",
-    "detail/processor/": "processor queue_state queue_base queue_setup observers callback_gate",
+    "detail/processor/": "processor queue_state queue_base queue_setup observers callback_gate places reader",
 }
 POLICIES = r"(container|thread|balance|exec)/(?!entry|concept)|detail/container/(?!item_options)"
 # Where the first pattern matches a header's path, its code must not match the second.

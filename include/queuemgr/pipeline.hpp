@@ -2,6 +2,7 @@
 
 #include <queuemgr/detail/platform/warnings_push.hpp>
 
+#include <queuemgr/branch.hpp>
 #include <queuemgr/chunks.hpp>
 #include <queuemgr/detail/pipeline/chain.hpp>
 #include <queuemgr/detail/pipeline/pipeline_state.hpp>
@@ -13,6 +14,7 @@
 #include <queuemgr/detail/util/range_items.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/result.hpp>
+#include <queuemgr/scheduler.hpp>
 #include <queuemgr/stage.hpp>
 #include <queuemgr/stage_item.hpp>
 #include <queuemgr/units.hpp>
@@ -27,7 +29,7 @@
 
 namespace queuemgr {
 
-/// A chain of queues, each with its own elastic pool, that turns `In`s into `Out`s. A full stage makes the
+/// A chain of queues on one set of workers, that turns `In`s into `Out`s. A full stage makes the
 /// stage before it wait, and so in the end the sender. An item that fails skips the later stages.
 ///
 /// It keeps the promises of a `QueueMgr`, with the workers of all stages as its own. It inherits the same
@@ -46,8 +48,8 @@ public:
     /// What is received. Unless it is `ok()`, its `item()` names the stage and holds what that was given.
     using Result = queuemgr::Result<StageItem, Out>;
 
-    /// `parts` are the stages from front to back, and on a one-way pipeline optionally an `OnError` that
-    /// takes a `Failure<StageItem>&`. Throws as the constructor of a queue does.
+    /// `parts` are the stages from front to back; optionally `Shared`; and on a one-way pipeline optionally
+    /// an `OnError` that takes a `Failure<StageItem>&`. Throws as the constructor of a queue does.
     template <detail::PipelinePart... Parts>
     explicit Pipeline(PipelineOptions options, Parts... parts)
         : state_(std::make_shared<State>(detail::make_stages<In, Out>(std::move(options), parts...))) {}
@@ -73,9 +75,23 @@ public:
         return send_range<Range>(range, &options);
     }
 
-    /// Waits until nothing waits or runs in any stage. On a one-way pipeline without `OnError` it then
-    /// rethrows the first failure since the last call; on any pipeline, one that has stopped it. Throws
-    /// `Deadlock` on a worker of any stage.
+    /// Has the workers call `next()`, one at a time and only when there is room, and sends what it returns.
+    /// Returns how many items that were, once it has returned an empty optional. Throws what `next` throws,
+    /// and else as `send_all` does; or `Deadlock` on a worker of any stage.
+    template <detail::SourceOf<In> Next>
+    std::size_t send_from(Next&& next) {
+        return state_->send_from(next, nullptr);
+    }
+
+    /// The same, with options for each item. A stop request also ends the reading.
+    template <detail::SourceOf<In> Next>
+    std::size_t send_from(Next&& next, const SendOptions& options) {
+        return state_->send_from(next, &options);
+    }
+
+    /// Waits until nothing waits or runs in any stage, and no `send_from` is reading. On a one-way pipeline
+    /// without `OnError` it then rethrows the first failure since the last call; on any pipeline, one that
+    /// has stopped it. Throws `Deadlock` on a worker of any stage.
     void wait() { state_->stages().wait(detail::never); }
 
     /// The same, but returns false if that takes longer than `time`.

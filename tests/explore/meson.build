@@ -44,6 +44,7 @@ scenarios = [
   'shutdown_test.cpp',
   'sizing_test.cpp',
   'stages_test.cpp',
+  'carrying_test.cpp',
   'stalls_test.cpp',
   'waking_test.cpp',
 ]

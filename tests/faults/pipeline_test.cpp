@@ -54,3 +54,28 @@ TEST_CASE("a pipeline loses no item and no place, whichever allocation fails", "
         explore::require(owed == std::array<int, 3>{}, "each accepted item is accounted for");
     });
 }
+
+TEST_CASE("send_from and branches lose no item and no place, whichever allocation fails", "[stages]") {
+    faults::for_every_fault([] {
+        std::optional<Numbers> pipeline;
+        const auto same = [](int number) { return explore::point(), number; };
+        const qm::Options tight{.max_threads = 1, .capacity = 1};
+        if (!faults::succeeds([&] {
+                pipeline.emplace(
+                    qm::PipelineOptions{.ordered = true},
+                    qm::route(same, qm::stage(same, tight), qm::branch(), qm::stage(same, tight)),
+                    qm::stage(same, tight));
+            })) {
+            return;
+        }
+        int read = 0;
+        pipeline->send_from([&] { return read < 3 ? std::optional(read++) : std::nullopt; });
+        pipeline->close();
+        int received = 0;
+        for (const Numbers::Result& result : pipeline->results()) {
+            explore::require((result.ok() ? result.value() : result.item().get<int>()) == received++,
+                             "results stay in order");
+        }
+        explore::require(received == 3, "each item has a result");
+    });
+}

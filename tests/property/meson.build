@@ -24,6 +24,7 @@ property_sources = [
   'executor_limits_test.cpp',
   'shared_queues_test.cpp',
   'early_end_test.cpp',
+  'branches_test.cpp',
 ]
 
 # Unoptimised, the names of the sections overflow MinGW's string table.

@@ -1,11 +1,14 @@
 stages_tests = [
   'bounds_test.cpp',
+  'branch_test.cpp',
   'chunks_test.cpp',
   'pipeline_test.cpp',
   'policies_test.cpp',
   'ready_fd_test.cpp',
+  'send_from_test.cpp',
   'stopping_test.cpp',
   'weight_test.cpp',
+  'workers_test.cpp',
 ]
 test('stages', executable('stages_tests', stages_tests, dependencies: test_dep), suite: 'stages', timeout: 120)
 

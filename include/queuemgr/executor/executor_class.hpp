@@ -122,7 +122,7 @@ public:
     [[nodiscard]] SendStatus try_post(F&& function) {
         const detail::Submitter submitter = enter();
         detail::Task task = submitter.make_task<detail::Posted>(nullptr, std::forward<F>(function));
-        return submitter.queue.send_from(submitter.worker, task, detail::at_once);
+        return submitter.queue.send_as(submitter.worker, task, detail::at_once);
     }
 
     /// As `post`, but the result or failure of `function(args...)` goes to the future. The arguments are

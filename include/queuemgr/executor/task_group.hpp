@@ -233,7 +233,7 @@ private:
             counted = true;
         };
         from_outside_.store(true, std::memory_order_relaxed);
-        if (queue_.send_from(nullptr, task, detail::never, count_in) != SendStatus::accepted) {
+        if (queue_.send_as(nullptr, task, detail::never, count_in) != SendStatus::accepted) {
             detail::refuse_closed();
         }
     }

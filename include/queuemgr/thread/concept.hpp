@@ -53,6 +53,8 @@ struct Shared;
 
 namespace detail {
 
+struct PipelineThreads;
+
 template <class Policy>
 concept StartsThreads = requires(Policy policy, WorkerMain main) {
     { policy.start(std::move(main)) } -> ThreadHandle;
@@ -64,6 +66,7 @@ concept StartsThreads = requires(Policy policy, WorkerMain main) {
 /// started none. `return std::thread(main);` is a whole policy. Any thread may call it, with no lock held.
 /// `Shared` uses a scheduler's workers instead.
 template <class Policy>
-concept ThreadPolicy = std::same_as<Policy, Shared> || detail::StartsThreads<Policy>;
+concept ThreadPolicy = std::same_as<Policy, Shared> || std::same_as<Policy, detail::PipelineThreads> ||
+                       detail::StartsThreads<Policy>;
 
 } // namespace queuemgr

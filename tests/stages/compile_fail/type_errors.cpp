@@ -19,6 +19,10 @@ void mistakes() {
     auto not_flat = qm::make_pipeline<int>(qm::flat_stage(number));
     // error: the last stage of a Pipeline<In, Out> must return Out
     qm::Pipeline<int> other_end(qm::stage(text));
+    // error: must all return the same type
+    auto unlike = qm::make_pipeline<int>(qm::broadcast(qm::stage(number), qm::stage(text)));
+    // error: a branch is made of stages alone
+    auto bare = qm::make_pipeline<int>(qm::broadcast(qm::stage(number), number));
     // error: needs at least one stage
     auto empty = qm::make_pipeline<long>();
 }

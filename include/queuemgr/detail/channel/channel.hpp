@@ -157,6 +157,36 @@ public:
         return SendStatus::accepted;
     }
 
+    /// If nothing waits, accepts the item into `taken`, as if the worker in `taker` had taken it at once.
+    /// Only if `locked` does it take the lock and count the room, and only then may `prepare` throw.
+    template <class Prepare>
+    [[nodiscard, gnu::always_inline]] bool try_bypass(Item& item, std::optional<Entry>& taken,
+                                                      WorkerSlot& taker, bool locked,
+                                                      const Prepare& prepare) {
+        if (!store_.container().empty()) {
+            return false;
+        }
+        const auto put = [&](Entry& entry) {
+            prepare(entry);
+            taken.emplace(std::move(entry));
+        };
+        if (locked) {
+            lock_.lock_with_backoff();
+            if (check_room(nullptr) != Room::available) {
+                lock_.unlock();
+                return false;
+            }
+            if (const std::exception_ptr error = accept(item, put)) [[unlikely]] {
+                unlock_and_rethrow(error);
+            }
+            lock_.unlock();
+        } else {
+            prepare(taken.emplace(std::in_place, std::move(item)));
+            taker.sent.add();
+        }
+        return true;
+    }
+
     /// Takes an entry back for another attempt. Returns false if it cannot.
     [[nodiscard]] bool requeue(Entry& entry, TimePoint due) noexcept {
         std::size_t pushed = 0;

@@ -109,6 +109,9 @@ public:
     [[nodiscard]] Taker taker(const WorkerSlot& slot) const noexcept { return {slot.index, paused_}; }
     [[nodiscard]] bool cancelled() const noexcept { return cancelled_.get(); }
 
+    /// Whether an item could start now, and needs no more room than `capacity` gives.
+    [[nodiscard]] bool allows_bypass() const noexcept { return allows_bypass_.get(); }
+
     /// Items accepted through the lock, counted before any worker can see them.
     [[nodiscard]] std::uint64_t accepted() const noexcept { return accepted_.get(); }
     /// For the child of a fork.
@@ -125,6 +128,19 @@ public:
     [[nodiscard]] std::size_t size() noexcept {
         const std::lock_guard guard(lock_);
         return waiting();
+    }
+
+    /// Whether the sender that has waited longest has room; or if none waits, any.
+    [[nodiscard]] bool has_room_for_one() noexcept {
+        const std::lock_guard guard(lock_);
+        return check_room(line_.front()) == Room::available;
+    }
+
+    /// The same. If not, whoever makes room next will see what the caller has stored before.
+    [[nodiscard]] bool has_room_in_step() noexcept {
+        exclude_takers(true);
+        exclude_takers(false);
+        return has_room_for_one();
     }
 
     [[nodiscard]] bool has_room() noexcept {
@@ -178,6 +194,7 @@ protected:
           downstream_(downstream),
           settings_(settings),
           lanes_open_(!limits.bounded()),
+          allows_bypass_(limits.max_outstanding == QueueLimits::unlimited),
           limits_(limits) {}
     ~ChannelBase() = default;
 
@@ -243,6 +260,8 @@ protected:
         paused_by_user_ = paused_by_user_ && phase() < Phase::draining && !cancelled();
         paused_ = paused_by_user_ || scanning_;
         looks_paused_.set(paused_);
+        allows_bypass_.set(!paused_ && phase() != Phase::stopped &&
+                           limits_.max_outstanding == QueueLimits::unlimited);
         lanes_open_ = !limits_.bounded() && phase() != Phase::stopped && !scanning_;
     }
 
@@ -303,6 +322,7 @@ protected:
     bool paused_ = false;   ///< For either reason.
     Flag looks_paused_;
     Flag cancelled_;
+    Flag allows_bypass_;
 
     // The senders' cache line. All of it is written under the lock.
     alignas(cache_line) BackoffLock lock_;

@@ -16,11 +16,15 @@
 
 namespace queuemgr::detail {
 
+/// What a reader leaves on a reservation that is not filled. Leaving nothing is for one that will look again
+/// by itself, and keeps the cache line from going back and forth.
+enum class Marks : std::uint8_t { awaited, nothing };
+
 /// The one way to restore order. Each item reserves a place as it is sent, and carries a pointer to that, so
 /// workers keep order without meeting. One thread at a time reserves, and one at a time reads.
 ///
-/// With `Splittable`, an item may turn into several.
-template <class Value, bool Splittable = false>
+/// With `Splittable`, an item may turn into several. Each reservation has an `Extra` for its user.
+template <class Value, bool Splittable = false, class Extra = std::in_place_t>
 class ReorderBuffer {
 public:
     struct Reservation;
@@ -46,11 +50,23 @@ public:
                    (state.store(State::filled, std::memory_order_relaxed), true);
         }
 
-        sync::Atomic<State> state{
-            State::empty}; ///< Sequentially consistent, to pair with `WaitQueue::has_waiters`.
-        const ReorderBuffer* buffer = nullptr;
+        /// Returns the first of `count` consecutive reservations that take its place once it is filled.
+        [[nodiscard]] Reservation* split(std::size_t count)
+            requires Splittable
+        {
+            parts = std::make_unique<Parts>(count);
+            for (Reservation& part : parts->reservations) {
+                part.buffer = buffer;
+            }
+            return parts->reservations.data();
+        }
+
+        /// Sequentially consistent, to pair with `WaitQueue::has_waiters`.
+        sync::Atomic<State> state{State::empty};
+        ReorderBuffer* buffer = nullptr;
         std::optional<Value> value;
         [[no_unique_address]] std::conditional_t<Splittable, std::unique_ptr<Parts>, std::in_place_t> parts{};
+        [[no_unique_address]] Extra extra{};
     };
 
     [[gnu::cold, gnu::noinline]] ReorderBuffer() : head_(new Segment), tail_(head_) {
@@ -79,9 +95,9 @@ public:
     /// The value whose turn it is, which the reader empties to take it. If that has not come, this returns
     /// null, and its last step is to mark the reservation `awaited`. So whoever fills that may take over as
     /// the reader.
-    [[nodiscard, gnu::noinline]] std::optional<Value>* front() noexcept {
+    [[nodiscard, gnu::noinline]] std::optional<Value>* front(Marks marks = Marks::awaited) noexcept {
         std::optional<Value>* found = nullptr;
-        while (is_spent(oldest(), found)) {
+        while (is_spent(oldest(), found, marks)) {
             passed_.add();
             if (passed_.get() % segment_size == 0) {
                 free_head();
@@ -92,8 +108,8 @@ public:
     }
 
     /// Returns whether there was a value to put into `value`.
-    [[nodiscard]] bool try_pop(std::optional<Value>& value) noexcept {
-        std::optional<Value>* const found = front();
+    [[nodiscard]] bool try_pop(std::optional<Value>& value, Marks marks = Marks::awaited) noexcept {
+        std::optional<Value>* const found = front(marks);
         if (found != nullptr) {
             value.emplace(std::move(**found));
             found->reset();
@@ -158,10 +174,12 @@ private:
     }
 
     /// Whether `reservation` has nothing more to give. If it has, and that is there, `found` points to it.
-    [[nodiscard]] static bool is_spent(Reservation& reservation, std::optional<Value>*& found) noexcept {
+    [[nodiscard]] static bool is_spent(Reservation& reservation, std::optional<Value>*& found,
+                                       Marks marks) noexcept {
         State seen = reservation.state.load();
         if (seen == State::awaited ||
-            (seen == State::empty && reservation.state.compare_exchange_strong(seen, State::awaited))) {
+            (seen == State::empty &&
+             (marks == Marks::nothing || reservation.state.compare_exchange_strong(seen, State::awaited)))) {
             return false;
         }
         if (reservation.value) {
@@ -171,7 +189,7 @@ private:
         if constexpr (Splittable) {
             if (Parts* const parts = reservation.parts.get()) [[unlikely]] {
                 for (; parts->next < parts->reservations.size(); ++parts->next) {
-                    if (!is_spent(parts->reservations[parts->next], found)) {
+                    if (!is_spent(parts->reservations[parts->next], found, marks)) {
                         return false;
                     }
                 }

@@ -129,7 +129,10 @@ public:
         return static_cast<std::size_t>(tail - std::min(head, tail));
     }
 
-    [[nodiscard]] bool empty() const noexcept { return size() == 0; }
+    [[nodiscard, gnu::always_inline]] bool empty() const noexcept {
+        const std::uint64_t head = head_.get();
+        return head >= tail_.get();
+    }
 
     /// How many values have ever left. Needs no lock.
     [[nodiscard]] std::uint64_t departed() const noexcept { return head_.get() + extracted_.get(); }

@@ -226,7 +226,7 @@ private:
         Task task(Role(), this, Invitation{Reference(this), due}, nullptr);
         SendStatus status = SendStatus::full;
         if (queue_.overflow() != Overflow::drop_oldest || queue_.channel().has_room()) {
-            static_cast<void>(attempt([&] { status = queue_.send_from(sender, task, at_once); }));
+            static_cast<void>(attempt([&] { status = queue_.send_as(sender, task, at_once); }));
         }
         return status != SendStatus::full;
     }

@@ -104,11 +104,11 @@ inline void send_task(TaskQueue& queue, Task& task, const SendOptions& options) 
 // The usual cases, each compiled once for all callables, and without the others' code in its way.
 
 [[gnu::noinline, gnu::flatten]] inline void send_from_worker(TaskQueue& queue, TaskSlot& sender, Task& task) {
-    send_or_withdraw(task, Inlined{[&] { return queue.send_from(&sender, task, never); }});
+    send_or_withdraw(task, Inlined{[&] { return queue.send_as(&sender, task, never); }});
 }
 
 [[gnu::noinline, gnu::flatten]] inline void send_from_outside(TaskQueue& queue, Task& task) {
-    send_or_withdraw(task, Inlined{[&] { return queue.send_from(nullptr, task, never); }});
+    send_or_withdraw(task, Inlined{[&] { return queue.send_as(nullptr, task, never); }});
 }
 
 inline void send_task(TaskQueue& queue, TaskSlot* sender, Task& task) {

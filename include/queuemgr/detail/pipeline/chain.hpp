@@ -1,27 +1,37 @@
 #pragma once
 
-// Turns a pipeline's arguments into its stages, and checks their types from one to the next.
+// Turns a pipeline's arguments into its nodes.
 
 #include <queuemgr/balance/concept.hpp>
+#include <queuemgr/balance/on_demand.hpp>
+#include <queuemgr/branch.hpp>
 #include <queuemgr/detail/pipeline/link.hpp>
+#include <queuemgr/detail/pipeline/node.hpp>
+#include <queuemgr/detail/pipeline/ordering.hpp>
+#include <queuemgr/detail/pipeline/pipeline_threads.hpp>
+#include <queuemgr/detail/pipeline/router.hpp>
 #include <queuemgr/detail/pipeline/sink.hpp>
-#include <queuemgr/detail/pipeline/stage_input.hpp>
 #include <queuemgr/detail/pipeline/stage_queue.hpp>
+#include <queuemgr/detail/pipeline/stage_types.hpp>
+#include <queuemgr/detail/policy/arguments.hpp>
 #include <queuemgr/detail/processor/observers.hpp>
-#include <queuemgr/detail/processor/queue_setup.hpp>
 #include <queuemgr/detail/queue/assembly.hpp>
+#include <queuemgr/detail/scheduler/placement.hpp>
+#include <queuemgr/detail/scheduler/source.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/detail/util/reporter.hpp>
 #include <queuemgr/make_queue.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/queue_mgr.hpp>
 #include <queuemgr/result.hpp>
+#include <queuemgr/scheduler.hpp>
 #include <queuemgr/stage.hpp>
 #include <queuemgr/stage_item.hpp>
+#include <queuemgr/thread/concept.hpp>
 
 #include <cstddef>
 #include <memory>
-#include <ranges>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -29,84 +39,6 @@
 #include <vector>
 
 namespace queuemgr::detail {
-
-template <class T>
-inline constexpr bool is_stage = false;
-
-template <bool Flat, class F, class... Policies>
-inline constexpr bool is_stage<Stage<Flat, F, Policies...>> = true;
-
-/// What `Pipeline` is made of.
-template <class T>
-concept PipelinePart = is_stage<T> || is_on_error<T>;
-
-/// What a stage passes on after a type error, so that the error is the only one.
-struct Unknown {};
-
-/// The compiler prints the template arguments with the error: which stage, and what it is given.
-template <std::size_t StageIndex, class ItemFromStageBefore>
-constexpr void refuse_stage() noexcept {
-    static_assert(!std::is_void_v<ItemFromStageBefore>,
-                  "queuemgr: the stage before this one returns nothing, so it must be the last");
-    static_assert(
-        std::is_void_v<ItemFromStageBefore>,
-        "queuemgr: this stage's function cannot take what the stage before it returns, or for "
-        "stage 0 the pipeline's item. Under Retry it must not consume it, and a Batch takes a span");
-}
-
-/// `Sort` behind a class, since GCC 12 cannot expand a pack into that alias.
-template <class... Policies>
-struct SortOf {
-    using Type = decltype((Sorted<>() + ... + std::type_identity<Policies>()));
-};
-
-template <class T, class F, class... Policies>
-struct StageCall : Signature<T, ExecFor<F, T>, SortOf<Policies...>::Type::retries> {};
-
-template <class T, class F, class... Policies>
-concept StageTakes = !std::is_void_v<T> && StageCall<T, F, Policies...>::valid;
-
-template <bool Flat, class Value>
-constexpr auto elements_if() {
-    if constexpr (!Flat) {
-        return std::type_identity<Value>();
-    } else if constexpr (requires(Value value) { elements_of(value); }) {
-        return std::type_identity<
-            std::ranges::range_value_t<decltype(elements_of(std::declval<Value&>()))>>();
-    } else {
-        static_assert(!Flat, "queuemgr: the function of a flat_stage must return a std::optional, or a "
-                             "container such as a std::vector");
-        return std::type_identity<Unknown>();
-    }
-}
-
-/// The type that stage `Index` passes on when it is given `T`s.
-template <std::size_t Index, class T, bool Flat, class F, class... Policies>
-constexpr auto passed_by(std::type_identity<Stage<Flat, F, Policies...>> /*stage*/) {
-    if constexpr (std::is_same_v<T, Unknown>) {
-        return std::type_identity<Unknown>();
-    } else if constexpr (!StageTakes<T, F, Policies...>) {
-        refuse_stage<Index, T>();
-        return std::type_identity<Unknown>();
-    } else {
-        return elements_if<Flat, typename StageCall<T, F, Policies...>::template Value<>>();
-    }
-}
-
-template <std::size_t Index, class T, class S>
-using PassedBy = typename decltype(passed_by<Index, T>(std::type_identity<S>()))::type;
-
-/// What `Parts` make of a `T`.
-template <std::size_t Index, class T, class... Parts>
-struct Yield {
-    using Type = T;
-};
-
-template <std::size_t Index, class T, class First, class... Rest>
-struct Yield<Index, T, First, Rest...> : Yield<Index + 1, PassedBy<Index, T, First>, Rest...> {};
-
-template <std::size_t Index, class T, class Handler, class... Rest>
-struct Yield<Index, T, OnError<Handler>, Rest...> : Yield<Index, T, Rest...> {};
 
 template <class Queue>
 struct AssemblyOf;
@@ -140,67 +72,144 @@ template <class Policy>
     }
 }
 
-/// Makes stages from back to front, since each owns the next.
+/// Makes a pipeline's nodes from back to front, since each owns the next.
+///
+/// An ordered pipeline has a sequencer before each stage that can tell in which order its items come. But
+/// under `each_in_order` the stages before that one keep the order themselves, as an `ordered` queue does.
+/// That is slower, but holds an item within its stage's bounds, and has a failure known before the next item
+/// goes on. Then only branches that merge need a sequencer.
 template <class Out>
 class Chain {
 public:
-    Chain(std::shared_ptr<Sink<Out>> sink, Reporter::Handler on_report) noexcept
-        : sink_(std::move(sink)), on_report_(std::move(on_report)) {}
+    using Pointer = typename Node<Out>::Pointer;
 
+    Chain(std::shared_ptr<Sink<Out>> sink, Shared workers, Reporter::Handler on_report,
+          bool each_in_order) noexcept
+        : sink_(std::move(sink)),
+          setup_(*sink_->setup()),
+          workers_(std::move(workers)),
+          on_report_(std::move(on_report)),
+          each_in_order_(each_in_order) {}
+
+    /// Returns the first node of the parts, which lead to `end`. `index` is that of their first stage.
     template <std::size_t Index, class T>
-    [[nodiscard]] std::shared_ptr<StageInput<T, Out>> make() {
-        return nullptr;
+    [[nodiscard]] Pointer make(std::size_t /*index*/, Pointer end) {
+        return end;
     }
 
-    template <std::size_t Index, class T, class Handler, class... Rest>
-    [[nodiscard]] std::shared_ptr<StageInput<T, Out>> make(OnError<Handler>& /*handler*/, Rest&... rest) {
-        return make<Index, T>(rest...);
+    template <std::size_t Index, class T, class First, class... Rest>
+    [[nodiscard]] Pointer make(std::size_t index, Pointer end, [[maybe_unused]] First& first, Rest&... rest) {
+        using Own = YieldOf<Index, T, First>;
+        Pointer next =
+            make<Index + Own::stages, typename Own::Type>(index + Own::stages, std::move(end), rest...);
+        if constexpr (is_stage<First>) {
+            return make_part<Index, T>(index, std::move(next), first);
+        } else {
+            return next;
+        }
     }
 
-    template <std::size_t Index, class T, bool Flat, class F, class... Policies, class... Rest>
-    [[nodiscard]] std::shared_ptr<StageInput<T, Out>> make(Stage<Flat, F, Policies...>& stage,
-                                                           Rest&... rest) {
-        using Passed = PassedBy<Index, T, Stage<Flat, F, Policies...>>;
+private:
+    template <std::size_t Index, class T, bool Flat, class F, class... Policies>
+    [[nodiscard]] Pointer make_part(std::size_t index, Pointer next, Stage<Flat, F, Policies...>& stage) {
+        using Passed = typename YieldOf<Index, T, Stage<Flat, F, Policies...>>::Type;
         using Linked = Link<T, Passed, Out, Flat>;
-        using Spelled = typename SortOf<Policies..., Linked>::Type::template Queue<T, ExecFor<F, T>>;
-        using Parts = typename AssemblyOf<Spelled>::Type;
+        constexpr bool has_threads = (ThreadPolicy<Policies> || ...);
+        using Sorted = std::conditional_t<has_threads, SortOf<Policies..., Linked>,
+                                          SortOf<Policies..., Linked, PipelineThreads>>;
+        using Parts = typename AssemblyOf<typename Sorted::Type::template Queue<T, ExecFor<F, T>>>::Type;
         using Traits = typename Parts::Traits;
         static_assert(!(Delivers<Policies, typename Traits::Result> || ...),
                       "queuemgr: a stage passes its results on, so none of its observers may have `deliver`");
 
-        std::shared_ptr<StageInput<Passed, Out>> next = make<Index + 1, Passed>(rest...);
-        Options options = completed(std::move(stage.options), Index);
-        const bool in_order = sink_->setup()->ordered && !Traits::Channel::tracks_running;
+        Options options = completed(std::move(stage.options), index);
+        const bool in_order = setup_.ordered && !Traits::Channel::tracks_running;
         // A sink's calls are the pipeline's output, so they do not overlap unless it has asked for threads.
         if (in_order && std::is_void_v<Passed> && !options.max_threads.given() && options.min_threads <= 1U &&
             !(LoadBalancePolicy<Policies> || ...)) {
             options.max_threads = 1;
         }
-        order_is_needed_ = order_is_needed_ || options.max_threads == 1U || Traits::Channel::tracks_running ||
-                           std::is_void_v<Passed>;
+        const bool needs_order =
+            options.max_threads == 1U || Traits::Channel::tracks_running || std::is_void_v<Passed>;
+        order_is_needed_ = order_is_needed_ || needs_order;
 
-        Route<Passed, Out>* route = nullptr;
+        auto owned_wiring = std::make_unique<Wiring<Out>>(StagePosition{index, branches_from_});
+        Wiring<Out>& wiring = *owned_wiring;
+        const PipelineThreads threads{workers_, needs_own_threads(options, Traits::Observers::hears_workers)};
         const auto make_queue = [&](Policies&... policies) {
-            Linked link(route, find_error_handler<T>(policies...));
+            Linked link(std::move(owned_wiring), find_error_handler<T>(policies...));
             const auto assemble = [&]<class... Kept>(Kept&&... kept) {
                 return Parts::make(std::move(options), std::move(stage.function), std::move(link),
                                    std::forward<Kept>(kept)...);
             };
-            return std::apply(assemble, std::tuple_cat(unless_on_error(policies)...));
+            if constexpr (has_threads) {
+                return std::apply(assemble, std::tuple_cat(unless_on_error(policies)...));
+            } else {
+                return std::apply(assemble, std::tuple_cat(std::tie(threads), unless_on_error(policies)...));
+            }
         };
         auto queue = std::apply(make_queue, stage.policies);
         queue->setup().retries_in_order = in_order;
-        queue->setup().flushes_when_closed = Index == 0;
-        return std::make_shared<StageQueue<Traits, Linked, Passed, Out>>(std::move(queue), *route,
-                                                                         std::move(next), sink_, Index);
+        queue->setup().flushes_when_closed = index == 0;
+        Pointer made = std::make_shared<StageQueue<Traits, Linked, Out>>(std::move(queue), wiring,
+                                                                         std::move(next), sink_);
+        return setup_.ordered && needs_order && !each_in_order_ && index > 0
+                   ? ordered<T>(std::move(made), index - 1, std::nullopt)
+                   : made;
     }
 
-private:
+    template <std::size_t Index, class T, class Head, class... Branches>
+    [[nodiscard]] Pointer make_part(std::size_t index, Pointer merge, FanOut<Head, Branches...>& fan_out) {
+        using Own = YieldOf<Index, T, FanOut<Head, Branches...>>;
+        using Merged = std::conditional_t<std::is_void_v<typename Own::Type>, Nothing, typename Own::Type>;
+        const bool passes_order_on = order_is_needed_ && !std::is_void_v<typename Own::Type>;
+        if (setup_.ordered && each_in_order_ && (passes_order_on || setup_.stop_on_failure)) {
+            merge = ordered<Merged>(std::move(merge), index + Own::stages - 1, index);
+        }
+
+        const std::optional<std::size_t> outer =
+            std::exchange(branches_from_, branches_from_.value_or(index));
+        std::vector<Pointer> branches;
+        std::size_t first = index + 1;
+        const auto make_branch = [&]<class... Parts>(Branch<Parts...>& branch) {
+            const auto of_parts = [&](Parts&... parts) {
+                return this->template make<Index + 1, T>(first, merge, parts...);
+            };
+            branches.push_back(std::apply(of_parts, branch.parts));
+            first += Yield<Index + 1, T, Parts...>::stages;
+        };
+        std::apply([&](Branches&... each) { (make_branch(each), ...); }, fan_out.branches);
+        branches_from_ = outer;
+
+        const auto router = std::make_shared<Router<T, Out>>(sink_, std::move(branches), std::move(merge));
+        // It holds items only while a branch is full, and should add little to what the branches hold.
+        if (constexpr std::size_t few = 16; index > 0 && !fan_out.head.options.capacity.given()) {
+            fan_out.head.options.capacity = few;
+        }
+        return make_part<Index, T>(
+            index, router->needs_order() ? ordered<Routed<T>>(router, index, std::nullopt) : router,
+            fan_out.head);
+    }
+
+    template <class T>
+    [[nodiscard]] Pointer ordered(Pointer next, std::size_t stage_before,
+                                  std::optional<std::size_t> holds_back) {
+        return std::make_shared<Ordering<T, Out>>(
+            sink_, OrderingPosition{stage_before, holds_back, branches_from_.has_value()}, std::move(next));
+    }
+
+    /// On the user's scheduler, a stage gets what a `Shared` queue would.
+    [[nodiscard]] bool needs_own_threads(const Options& options, bool hears_workers) const {
+        return setup_.owns_workers &&
+               (hears_workers || options.min_threads > 0U || options.idle_timeout != Options().idle_timeout ||
+                options.max_threads > workers_.scheduler->max_threads());
+    }
+
     [[nodiscard]] Options completed(Options options, std::size_t index) const {
         if (options.name.empty()) {
             options.name = "stage " + std::to_string(index);
         }
-        sink_->setup()->stage_names[index] = options.name;
+        setup_.stage_names[index] = options.name;
         if (!options.on_report) {
             options.on_report = on_report_;
         }
@@ -208,20 +217,25 @@ private:
             options.capacity = default_stage_capacity;
         }
         options.ordered = options.ordered ||
-                          (sink_->setup()->ordered && (order_is_needed_ || sink_->setup()->stop_on_failure));
+                          (setup_.ordered && each_in_order_ && (order_is_needed_ || setup_.stop_on_failure));
         return options;
     }
 
     std::shared_ptr<Sink<Out>> sink_;
+    PipelineSetup& setup_;
+    Shared workers_;
     Reporter::Handler on_report_;
+    bool each_in_order_;
     /// One of the stages made so far can tell in which order its items come. The others need not wait for it.
     bool order_is_needed_ = false;
+    std::optional<std::size_t> branches_from_; ///< See `StagePosition`.
 };
 
-/// Checks `options`, and makes the stages. Returns the first.
+/// Checks `options`, and makes the nodes.
 template <class In, class Out, class... Parts>
-[[nodiscard]] std::shared_ptr<StageInput<In, Out>> make_stages(PipelineOptions options, Parts&... parts) {
-    using Yielded = typename Yield<0, In, Parts...>::Type;
+[[nodiscard]] PipelineParts<Out> make_stages(PipelineOptions options, Parts&... parts) {
+    using Whole = Yield<0, In, Parts...>;
+    using Yielded = typename Whole::Type;
     static_assert((is_stage<Parts> || ...), "queuemgr: a pipeline needs at least one stage");
     static_assert(
         std::is_same_v<Yielded, Out> || std::is_same_v<Yielded, Unknown>,
@@ -240,18 +254,32 @@ template <class In, class Out, class... Parts>
               "on_ready or max_ready is set, but a one-way pipeline has no results");
 
     if constexpr (std::is_same_v<Yielded, Out> && !std::is_same_v<Yielded, Unknown>) {
-        std::shared_ptr<PipelineSetup> setup(new PipelineSetup{{std::move(options.name), options.on_report},
-                                                               options.ordered,
-                                                               options.stop_on_failure,
-                                                               window,
-                                                               max_ready,
-                                                               std::move(options.on_ready),
-                                                               find_error_handler<StageItem>(parts...),
-                                                               std::vector<std::string>(sizeof...(parts))});
-        return Chain<Out>(std::make_shared<Sink<Out>>(std::move(setup)), std::move(options.on_report))
-            .template make<0, In>(parts...);
+        constexpr bool owns_workers = !OneOf<Shared, Parts...>;
+        Shared workers = pick<Shared>(parts...);
+        if (owns_workers) {
+            workers.scheduler.emplace(Options{.name = options.name.empty() ? "pipeline" : options.name});
+        }
+        const std::shared_ptr<SourceSetup> reader(new SourceSetup{{options.name, options.on_report}});
+        Placement placement = Placer<Shared, OnDemand, false>::place(reader, {.max_threads = 1}, workers);
+        const auto sink = std::make_shared<Sink<Out>>(
+            std::shared_ptr<PipelineSetup>(new PipelineSetup{{std::move(options.name), options.on_report},
+                                                             options.ordered,
+                                                             options.stop_on_failure,
+                                                             window,
+                                                             max_ready,
+                                                             std::move(options.on_ready),
+                                                             find_error_handler<StageItem>(parts...),
+                                                             std::vector<std::string>(Whole::stages),
+                                                             owns_workers}));
+        typename Node<Out>::Pointer end;
+        if constexpr (!std::is_void_v<Out>) {
+            end = std::make_shared<SinkInput<Out>>(sink);
+        }
+        Chain<Out> chain(sink, std::move(workers), std::move(options.on_report),
+                         Whole::unbounded || options.stop_on_failure);
+        return {chain.template make<0, In>(0, std::move(end), parts...), std::move(placement)};
     } else {
-        return nullptr;
+        return {};
     }
 }
 

@@ -1,14 +1,19 @@
 #pragma once
 
 #include <queuemgr/detail/pipeline/low_watermark.hpp>
+#include <queuemgr/detail/pipeline/node.hpp>
+#include <queuemgr/detail/pipeline/ordering.hpp>
+#include <queuemgr/detail/pipeline/sequencer.hpp>
 #include <queuemgr/detail/pipeline/sink.hpp>
-#include <queuemgr/detail/pipeline/stage_input.hpp>
+#include <queuemgr/detail/pipeline/throttle.hpp>
 #include <queuemgr/detail/processor/observers.hpp>
+#include <queuemgr/detail/processor/places.hpp>
 #include <queuemgr/detail/processor/queue_base.hpp>
+#include <queuemgr/detail/processor/queue_setup.hpp>
+#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/detail/util/range_items.hpp>
-#include <queuemgr/options.hpp>
 #include <queuemgr/outcome.hpp>
 #include <queuemgr/result.hpp>
 #include <queuemgr/stage_item.hpp>
@@ -19,7 +24,6 @@
 #include <optional>
 #include <ranges>
 #include <span>
-#include <stop_token>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -53,15 +57,26 @@ inline constexpr bool is_chunk = false;
 template <class T>
 inline constexpr bool is_chunk<ChunkOf<T>> = true;
 
-/// Where a stage's results go.
-template <class Passed, class Out>
-struct Route {
-    std::shared_ptr<StageInput<Passed, Out>> next; ///< Null for the last stage.
+/// Where a stage stands in its pipeline.
+struct StagePosition {
+    std::size_t index = 0;
+    /// If it is in a branch, the index of the outermost stage that fans out.
+    std::optional<std::size_t> branches_from;
+};
+
+/// A stage's connections. They live as long as its queue.
+template <class Out>
+struct Wiring {
+    explicit Wiring(const StagePosition& where) noexcept : position(where) {}
+
+    StagePosition position;
+    typename Node<Out>::Pointer next; ///< It may be null if the stage returns nothing.
     std::shared_ptr<Sink<Out>> sink;
     QueueBase* queue = nullptr; ///< The stage's own.
-    std::size_t index = 0;
-    std::unique_ptr<LowWatermark> low_watermark;
-    bool blocks = true; ///< Whether a sender waits when the stage is full.
+    std::optional<LowWatermark> low_watermark;
+    Throttle throttle;
+    bool may_cut_off = false; ///< The pipeline has `stop_on_failure`.
+    Flag past_failure;        ///< In a branch, whether it has passed on a failure that stops the pipeline.
 };
 
 /// The observer that takes each result of a stage's queue, and passes it on. `T` is the stage's item, and
@@ -70,127 +85,162 @@ template <class T, class Passed, class Out, bool Flat>
 class Link {
 public:
     using Final = typename Sink<Out>::Result;
-    using Reservation = typename Sink<Out>::Reservation;
+    using Stamp = Ticket<Out>;
 
     static constexpr bool links_stages = true;
 
-    struct Stamp {
-        Reservation* reservation = nullptr;
-        std::stop_token stop_token; ///< That of the item's send, which goes with it to each stage.
-    };
+    Link(std::unique_ptr<Wiring<Out>> wiring, UniqueFunction<void(Failure<T>&)> on_error) noexcept
+        : wiring_(std::move(wiring)), on_error_(std::move(on_error)) {}
 
-    /// Once the queue is made, `home` points to its route, which is then to be filled in.
-    Link(Route<Passed, Out>*& home, UniqueFunction<void(Failure<T>&)> on_error) noexcept
-        : home_(&home), on_error_(std::move(on_error)) {}
-
-    void attached(const Options& options) noexcept {
-        route_.blocks = options.overflow == Overflow::block;
-        *std::exchange(home_, nullptr) = &route_;
+    void took(hook::Took /*hook*/) noexcept {
+        wiring_->low_watermark->end_if_due();
+        look_for_room();
     }
 
     template <class Value>
-    void deliver(Stamp& stamp, Result<T, Value>&& result) noexcept {
-        route_.low_watermark->end_if_due();
+    void deliver(Stamp& ticket, Result<T, Value>&& result) noexcept {
+        look_for_room();
         if (!result.ok()) [[unlikely]] {
-            hand_back(stamp.reservation, ResultAccess::as_failure(std::move(result)));
-        } else if constexpr (Flat) {
-            if constexpr (is_chunk<Value>) {
-                if (!result.value().keeps_token) {
-                    stamp.stop_token = {};
-                }
-            }
-            auto&& elements = elements_of(result.value());
-            Reservation* reservation = route_.sink->split(stamp.reservation, std::ranges::size(elements));
-            for (Passed& element : elements) {
-                pass_element_on<Value>(element, reservation, stamp.stop_token);
-                reservation += reservation != nullptr ? 1 : 0;
-            }
-        } else if constexpr (!std::is_void_v<Value>) {
-            pass_on(result.value(), stamp.reservation, stamp.stop_token);
+            return hand_back(ticket, ResultAccess::as_failure(std::move(result)));
+        }
+        auto* const slot = static_cast<QueueSlot*>(wiring_->queue->own_slot());
+        Place* const from = slot != nullptr && slot->passes_on ? static_cast<Place*>(slot) : nullptr;
+        if constexpr (std::is_void_v<Value>) {
+            give_up(sink(), ticket);
         } else {
-            route_.sink->give_up(stamp.reservation);
+            pass_value_on(ticket, result.value(), from);
         }
     }
 
-    void settled(Stamp& /*stamp*/, Outcome outcome, std::size_t /*worker*/) noexcept {
+    template <class Value>
+    [[gnu::always_inline]] void pass_on(Stamp& ticket, [[maybe_unused]] Held<Value>& value,
+                                        [[maybe_unused]] Place* from) noexcept {
+        if constexpr (std::is_void_v<Value>) {
+            give_up(sink(), ticket);
+        } else {
+            pass_value_on(ticket, value.get(), from);
+        }
+    }
+
+    void settled(Stamp& /*ticket*/, Outcome outcome, std::size_t /*worker*/) noexcept {
         if (outcome != Outcome::done && outcome != Outcome::cancelled && !on_error_) [[unlikely]] {
-            route_.sink->expect_failure(route_.index);
+            const StagePosition& position = wiring_->position;
+            sink().expect_failure(position.branches_from ? *position.branches_from + 1 : position.index);
         }
     }
 
-    void withdrawn(Stamp& stamp) noexcept { route_.sink->give_up(stamp.reservation); }
-    void ran_dry(hook::RanDry /*hook*/) noexcept { route_.sink->flusher().look(); }
-    void trim(hook::Trim /*hook*/) noexcept { route_.sink->shrink_to_fit(); }
+    void withdrawn(Stamp& ticket) noexcept { give_up(sink(), ticket); }
+
+    void ran_dry(hook::RanDry /*hook*/) noexcept {
+        look_for_room();
+        sink().flusher().look();
+    }
+
+    void trim(hook::Trim /*hook*/) noexcept { sink().shrink_to_fit(); }
 
 private:
+    [[nodiscard]] Sink<Out>& sink() const noexcept { return *wiring_->sink; }
+
+    void look_for_room() noexcept {
+        wiring_->throttle.release_if([this] { return wiring_->queue->has_room_for_one(); });
+    }
+
+    /// Whether all that it passes on from now is to be cancelled.
+    [[nodiscard]] bool cuts_off() const noexcept {
+        return sink().cuts_off(wiring_->position.index) || wiring_->past_failure.get();
+    }
+
+    template <class Value>
+    [[gnu::always_inline]] void pass_value_on(Ticket<Out>& ticket, Value& value, Place* from) noexcept {
+        if constexpr (is_chunk<Value>) {
+            if (!value.keeps_token) {
+                ticket.stop_token = {};
+            }
+        }
+        if constexpr (Flat) {
+            spread<Value>(elements_of(value), ticket, from);
+        } else {
+            pass_to_next(value, ticket, from);
+        }
+    }
+
+    template <class Range, class Elements>
+    void spread(Elements&& elements, const Ticket<Out>& whole, Place* from) noexcept {
+        const auto count = static_cast<std::size_t>(std::ranges::size(elements));
+        if (count == 0) {
+            return give_up(sink(), whole);
+        }
+        auto* reservation = count == 1 ? whole.reservation : sink().split(whole.reservation, count);
+        Sequencer::Turn* turn =
+            count == 1 ? whole.turn : Sequencer::split(whole.turn, count, sink().reporter());
+        for (Passed& element : elements) {
+            Ticket<Out> ticket{reservation, turn, whole.stop_token};
+            pass_element_on<Range>(element, ticket, from);
+            reservation += reservation != nullptr ? 1 : 0;
+            turn += turn != nullptr ? 1 : 0;
+        }
+    }
+
     /// The elements of a range that may not own them are the user's, and so are copied.
     template <class Range, class Element>
-    void pass_element_on(Element& element, Reservation* reservation, const std::stop_token& token) noexcept {
+    void pass_element_on(Element& element, Ticket<Out>& ticket, Place* from) noexcept {
         if constexpr (OwnsElements<Range> || std::is_same_v<Range, std::optional<Element>> ||
                       is_chunk<Range>) {
-            pass_on(element, reservation, token);
+            pass_to_next(element, ticket, from);
         } else {
             static_assert(std::is_copy_constructible_v<Element>,
                           "queuemgr: this flat_stage's range may not own its elements, and they cannot be "
                           "copied; return a std::vector");
             std::optional<Held<Element>> copy;
             if (std::exception_ptr error = attempt([&] { copy.emplace(std::as_const(element)); })) {
-                route_.sink->fail(reservation, failure<T>(Outcome::failed, nullptr, std::move(error)),
-                                  route_.index);
+                fail(ticket, failure(Outcome::failed, nullptr, std::move(error)));
             } else {
-                pass_on(copy->get(), reservation, token);
+                pass_to_next(copy->get(), ticket, from);
             }
         }
     }
 
     template <class Value>
-    void pass_on(Value& value, Reservation* reservation, const std::stop_token& token) noexcept {
-        if (route_.sink->cuts_off(route_.index)) [[unlikely]] {
-            cancel(value, reservation);
-        } else if (route_.next && token.stop_possible()) [[unlikely]] {
-            const SendOptions options{.stop_token = token};
-            route_.next->forward(value, reservation, &options, *route_.queue);
-        } else if (route_.next) {
-            route_.next->forward(value, reservation, nullptr, *route_.queue);
-        } else if constexpr (std::is_same_v<Value, Out>) {
-            std::optional<Held<Out>> held;
-            if (std::exception_ptr error = attempt([&] { held.emplace(std::move(value)); })) {
-                route_.sink->fail(reservation,
-                                  failure(Outcome::failed, std::addressof(value), std::move(error)),
-                                  route_.index);
-            } else {
-                route_.sink->put(reservation, Final(std::move(*held)));
-            }
-        }
+    [[gnu::always_inline]] void pass_to_next(Value& value, Ticket<Out>& ticket, Place* from) noexcept {
+        Input<Value, Out>& next = as_input<Value>(*wiring_->next);
+        wiring_->may_cut_off&& cuts_off() ? next.cancel(value, ticket) : next.pass(value, ticket, from);
     }
 
-    /// The value comes back as an item of the next stage, or else of this one.
-    template <class Value>
-    [[gnu::noinline]] void cancel(Value& value, Reservation* reservation) noexcept {
-        StageItem item = route_.next ? box_item(std::addressof(value), route_.index + 1, route_.next->queue())
-                                     : box_item(std::addressof(value), route_.index, *route_.queue);
-        route_.sink->put(reservation, Final(Outcome::cancelled, Held<StageItem>(std::move(item)), nullptr));
-    }
-
-    [[gnu::noinline]] void hand_back(Reservation* reservation, Failure<T> own) noexcept {
+    [[gnu::noinline]] void hand_back(const Ticket<Out>& ticket, Failure<T> own) noexcept {
         const Outcome outcome = own.outcome();
         std::exception_ptr error = own.error(); // The handler may move from `own`, and then throw.
-        if (on_error_ && route_.sink->gate().run("OnError failed", [&] { on_error_(own); })) {
-            return route_.sink->give_up(reservation);
+        if (on_error_ && sink().gate().run("OnError failed", [&] { on_error_(own); })) {
+            return give_up(sink(), ticket);
         }
         Final result =
             failure(outcome, own.has_item() ? std::addressof(own.item()) : nullptr, std::move(error));
         own = Failure<T>(Held<void>()); // The receiver is to be the last to hold the exception.
-        route_.sink->fail(reservation, std::move(result), route_.index);
+        fail(ticket, std::move(result));
     }
 
-    template <class Item>
-    [[nodiscard]] Final failure(Outcome outcome, Item* item, std::exception_ptr error) const noexcept {
-        return {outcome, Held<StageItem>(box_item(item, route_.index, *route_.queue)), std::move(error)};
+    void fail(const Ticket<Out>& ticket, Final&& result) noexcept {
+        const StagePosition& position = wiring_->position;
+        if (!sink().setup()->stop_on_failure || result.outcome() == Outcome::cancelled ||
+            !position.branches_from || ticket.turn == nullptr) {
+            sink().fail(ticket.reservation, std::move(result), position.index);
+        } else if (cuts_off()) {
+            sink().cancel(ticket.reservation, std::move(result));
+        } else {
+            // It has only later items, and so have the stages before the branches. Other branches may not.
+            wiring_->past_failure.set(true);
+            wiring_->queue->cancel_waiting();
+            wiring_->queue->request_stop();
+            sink().cut_off(*position.branches_from + 1);
+            return AnyOrdering<Out>::fail_in_turn(ticket, std::move(result));
+        }
+        Sequencer::skip(ticket.turn);
     }
 
-    Route<Passed, Out> route_;
-    Route<Passed, Out>** home_;
+    [[nodiscard]] Final failure(Outcome outcome, T* item, std::exception_ptr error) const noexcept {
+        return {outcome, Held<StageItem>(sink().box(item, wiring_->position.index)), std::move(error)};
+    }
+
+    std::unique_ptr<Wiring<Out>> wiring_;
     UniqueFunction<void(Failure<T>&)> on_error_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <queuemgr/detail/scheduler/source.hpp>
+#include <queuemgr/detail/processor/queue_base.hpp>
 #include <queuemgr/detail/sync/adaptive_backoff.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/sync/time.hpp>
@@ -18,17 +18,17 @@ namespace queuemgr::detail {
 /// sleep is short, and an ordinary send follows it.
 class LowWatermark {
 public:
-    explicit LowWatermark(Source& stage) noexcept : stage_(stage) {}
+    explicit LowWatermark(QueueBase& stage) noexcept : stage_(stage) {}
 
     [[gnu::noinline]] void wait() noexcept {
         constexpr std::size_t least_backlog = 32;
         constexpr std::chrono::milliseconds longest(5);
-        const std::size_t backlog = stage_.pending_guess();
+        const std::size_t backlog = stage_.backlog_guess();
         if (backlog < least_backlog || !pays()) {
             return;
         }
         const std::size_t level = backlog / 4;
-        const auto over = [&] { return stage_.pending_guess() <= level; };
+        const auto over = [&] { return stage_.backlog_guess() <= level; };
         const auto over_or_awaited = [&] {
             return over() || (ends_at_.store(level, std::memory_order_relaxed), over());
         };
@@ -40,7 +40,7 @@ public:
     /// Called by the stage after each item.
     void end_if_due() noexcept {
         const std::size_t level = ends_at_.load(std::memory_order_relaxed);
-        if (level != 0 && stage_.pending_guess() <= level) [[unlikely]] {
+        if (level != 0 && stage_.backlog_guess() <= level) [[unlikely]] {
             ends_at_.store(0, std::memory_order_relaxed);
             stage_.notify(stage_.others);
         }
@@ -52,7 +52,7 @@ private:
         return backoff_.due();
     }
 
-    Source& stage_;
+    QueueBase& stage_;
     /// The backlog that a sleeper waits for, or 0. It is a plain atomic, as nothing but timing depends on it.
     std::atomic<std::size_t> ends_at_{0};
     SpinLock lock_;

@@ -17,6 +17,7 @@
 #include <queuemgr/stage_item.hpp>
 
 #include <cstddef>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -37,6 +38,7 @@ struct PipelineSetup {
     std::function<void()> on_ready;
     UniqueFunction<void(Failure<StageItem>&)> on_error;
     std::vector<std::string> stage_names;
+    bool owns_workers; ///< Its scheduler is not the user's.
 };
 
 /// A base class, so that the setup outlives the others.
@@ -84,13 +86,41 @@ public:
         return ordered_ && stopper_.is_past_failure(stage);
     }
 
-    /// An item has failed at that stage, and may have to wait for its turn. The earlier stages hold only
-    /// later items.
-    [[gnu::noinline]] void expect_failure(std::size_t stage) noexcept {
+    /// An item has failed, and may have to wait for its turn. The first `count` stages hold only later items.
+    [[gnu::noinline]] void expect_failure(std::size_t count) noexcept {
         if (setup_->stop_on_failure && ordered_ && stopper_.expect_failure()) {
-            stopper_.cancel(stage);
+            stopper_.cancel(count);
             close();
         }
+    }
+
+    /// The same, if nothing that those stages pass on can come before the failure either.
+    void cut_off(std::size_t count) noexcept {
+        stopper_.cut_off(count);
+        stopper_.cancel(count);
+        close();
+    }
+
+    /// For a failure that comes after the one that has stopped the pipeline. One after another, its item
+    /// would never have run.
+    void cancel(Reservation* reservation, Result&& failure) noexcept {
+        std::exception_ptr error = failure.error();
+        put(reservation,
+            Result(Outcome::cancelled, Held<StageItem>(std::move(failure).item()), std::move(error)));
+    }
+
+    /// Makes `item`, which is null if it was consumed, an item of that stage.
+    template <class T>
+    [[nodiscard]] StageItem box(T* item, std::size_t stage) noexcept {
+        std::unique_ptr<StageBoxOf<T>> box;
+        reporter().retry_forever("no memory to hand an item back", [&] {
+            box = std::make_unique<StageBoxOf<T>>();
+            box->stage = setup_->stage_names[stage];
+        });
+        box->index = stage;
+        box->has_item = item != nullptr && reporter().guard("an item could not be moved back",
+                                                            [&] { box->item.emplace(std::move(*item)); });
+        return StageItem(std::move(box));
     }
 
     /// For an item that is not `ok()`, which the stage `from` passes on.
@@ -98,11 +128,10 @@ public:
         if (!setup_->stop_on_failure || result.outcome() == Outcome::cancelled) {
             return put(reservation, std::move(result));
         }
-        std::exception_ptr error = result.error();
-        if (cuts_off(from)) { // One after another, it would never have run.
-            return put(reservation, Result(Outcome::cancelled, Held<StageItem>(std::move(result).item()),
-                                           std::move(error)));
+        if (cuts_off(from)) {
+            return cancel(reservation, std::move(result));
         }
+        std::exception_ptr error = result.error();
         const bool has_reader = two_way || setup_->on_error;
         const std::size_t count = ordered_ ? from + 1 : Stopper::all_stages;
         if (stopper_.record(std::exchange(error, nullptr), count, has_reader ? nullptr : stage_of(result))) {
@@ -137,21 +166,19 @@ public:
 
     /// Returns the first of `count` consecutive reservations that take the place of `reservation`.
     [[nodiscard]] Reservation* split(Reservation* reservation, std::size_t count) noexcept {
-        if (reservation == nullptr || count == 1) {
-            return reservation;
-        }
         Reservation* first = nullptr;
-        if (count > 0) {
-            reporter().retry_forever("no memory to keep results in order", [&] {
-                reservation->parts = std::make_unique<typename Buffer::Parts>(count);
-            });
-            for (Reservation& part : reservation->parts->reservations) {
-                part.buffer = reservation->buffer;
-            }
-            first = reservation->parts->reservations.data();
+        if (reservation != nullptr) {
+            reporter().retry_forever("no memory to keep results in order",
+                                     [&] { first = reservation->split(count); });
+            fill(*reservation);
         }
-        fill(*reservation);
         return first;
+    }
+
+    /// Adds `change` to the reasons why senders must wait. See `Throttle`.
+    void hold_back_senders(int change) noexcept {
+        holds_.fetch_add(change);
+        notify(senders);
     }
 
     /// For an item whose next stage has been stopped. A detaching `shutdown` is not there to return it.
@@ -189,7 +216,10 @@ public:
     /// A later stage that is closed still takes the items of the one before.
     void close() noexcept {
         stopper_.close();
-        flusher_.count_waiters(closed_.exchange(true) ? 0 : 1);
+        if (!closed_.exchange(true)) {
+            flusher_.count_waiters(1);
+            stopper_.wake_reader();
+        }
         notify_all();
     }
     [[nodiscard]] bool closed() const noexcept { return closed_.load(); }
@@ -219,8 +249,11 @@ public:
     /// The results that wait behind an unfinished item.
     [[nodiscard]] std::size_t early() noexcept { return two_way && ordered_ ? ordered_->early() : 0; }
 
-    /// Whether a send is within `window` and `max_ready`, if `ahead` go first.
+    /// Whether a send is within `window` and `max_ready` if `ahead` go first, and is not held back.
     [[nodiscard]] bool has_room(std::size_t ahead) noexcept {
+        if (holds_.load() > 0) [[unlikely]] {
+            return false;
+        }
         if (setup_->max_ready != 0) [[unlikely]] {
             results_.synchronise_with_receivers();
             if (ready() + ahead >= setup_->max_ready) {
@@ -261,6 +294,7 @@ private:
     Stopper stopper_;
     sync::Atomic<bool> closed_{false};
     sync::Atomic<bool> detached_{false};
+    sync::Atomic<int> holds_{0}; ///< Sequentially consistent, to pair with `WaitQueue::has_waiters`.
     SpinLock kept_lock_;
     std::vector<StageItem> kept_; ///< Under `kept_lock_`.
     alignas(cache_line) CallbackGate gate_;

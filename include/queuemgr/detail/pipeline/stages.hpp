@@ -1,10 +1,16 @@
 #pragma once
 
+#include <queuemgr/detail/pipeline/node.hpp>
+#include <queuemgr/detail/pipeline/ordering.hpp>
 #include <queuemgr/detail/pipeline/sink.hpp>
 #include <queuemgr/detail/pipeline/stage_input.hpp>
+#include <queuemgr/detail/pipeline/stopper.hpp>
+#include <queuemgr/detail/processor/queue_base.hpp>
+#include <queuemgr/detail/processor/reader.hpp>
+#include <queuemgr/detail/scheduler/placement.hpp>
+#include <queuemgr/detail/scheduler/shared_scheduler.hpp>
 #include <queuemgr/detail/scheduler/shutdown.hpp>
 #include <queuemgr/detail/scheduler/source.hpp>
-#include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/time.hpp>
 #include <queuemgr/detail/sync/wait_queue.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
@@ -18,9 +24,11 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace queuemgr::detail {
@@ -31,13 +39,19 @@ class Stages {
 public:
     using Result = typename Sink<Out>::Result;
 
-    explicit Stages(AnyStage<Out>& first) : sink_(first.sink()) {
-        for (AnyStage<Out>* stage = &first; stage != nullptr; stage = stage->next()) {
-            stages_.push_back(stage);
+    Stages(Reader& reader, Node<Out>& first) : sink_(first.sink()), reader_(reader), sources_{&reader} {
+        Topology<Out> topology{std::vector<AnyStage<Out>*>(sink_.setup()->stage_names.size()), {}};
+        first.connect(topology, reader, reader.places().later);
+        stages_ = std::move(topology.stages);
+        orderings_ = std::move(topology.orderings);
+        sink_.stopper().set_reader(reader);
+        for (AnyStage<Out>* stage : stages_) {
             sources_.push_back(&stage->queue());
             sink_.flusher().add(stage->shared_from_this());
             sink_.stopper().add(stage->queue());
         }
+        std::ranges::for_each(orderings_, [this](AnyOrdering<Out>* ordering) { connect(*ordering); });
+        set_sequencer_limits();
     }
 
     [[nodiscard]] Sink<Out>& sink() const noexcept { return sink_; }
@@ -101,6 +115,16 @@ public:
         if (deadline != at_once) {
             refuse_inside("receive");
         }
+        if (until_idle &&
+            !reader_.finished()) { // More items are on their way, so batches are not flushed yet.
+            const auto promising = [&] { return sink_.has_result() || reader_.finished(); };
+            wait_on(
+                sink_.receivers, deadline, false, [&] { return sink_.try_pop(result) || reader_.finished(); },
+                promising, promising);
+            if (result) {
+                return;
+            }
+        }
         const auto ended = [&] { return (until_idle || closed()) && all_finished(); };
         // An item finishes after its result is in, so the end is checked first.
         const auto got_one_or_ended = [&] {
@@ -114,16 +138,16 @@ public:
 
     bool wait(TimePoint deadline) {
         refuse_inside("wait");
-        bool finished = false;
-        // Any stage may send to the first.
-        flushing(true, [&] {
-            const auto waits = [deadline](auto* stage) {
-                return stage->queue().wait_until_finished(deadline);
-            };
-            while (!(finished = all_finished()) && std::ranges::all_of(stages_, waits)) {
-            }
-        });
+        const auto done = [this] { return all_finished(); };
+        const auto all_read = [this] { return reader_.finished(); }; // Until then, batches are not flushed.
+        const bool finished =
+            done() || ((all_read() || wait_on(sink_.others, deadline, false, all_read, all_read, all_read)) &&
+                       wait_on(sink_.others, deadline, true, done, done, done));
         if (finished) {
+            for (AnyStage<Out>* stage : stages_) {
+                stage->queue().reporter().flush();
+                stage->queue().failures().rethrow_if_any();
+            }
             sink_.stopper().rethrow_failure();
             sink_.failures().rethrow_if_any();
         }
@@ -142,7 +166,10 @@ public:
             raise(std::out_of_range("queuemgr: there is no stage " + std::to_string(index) + " among " +
                                     std::to_string(stages_.size())));
         }
-        stages_[index]->queue().resize(limits);
+        QueueBase& queue = stages_[index]->queue();
+        queue.resize(limits);
+        stages_[index]->throttle().release_if([&] { return queue.has_room(); });
+        set_sequencer_limits();
     }
 
     [[nodiscard]] std::vector<StageStats> stats() {
@@ -150,6 +177,17 @@ public:
         figures.reserve(stages_.size());
         for (AnyStage<Out>* stage : stages_) {
             figures.push_back({stage->stats(), stage->queue().reporter().name()});
+        }
+        // What has gone over a stage's capacity is the output of one before it, and waits to be let in.
+        for (std::size_t index = 1; index < stages_.size(); ++index) {
+            if (stages_[index]->throttle().engaged()) {
+                const std::size_t over = stages_[index]->queue().over_capacity();
+                figures[index - 1].pending += std::min(over, figures[index].pending);
+                figures[index].pending -= std::min(over, figures[index].pending);
+            }
+        }
+        for (const AnyOrdering<Out>* ordering : orderings_) {
+            figures[ordering->position.stage_before].pending += ordering->early();
         }
         figures.back().ready = sink_.ready();
         figures.back().pending += sink_.early();
@@ -189,8 +227,15 @@ public:
             std::for_each(stages_.rbegin(), stages_.rend(), [](auto* stage) { stage->stop(); });
         }
         call_unseen([&] {
-            mode == Shutdown::detach ? (detach(sources_), sink_.gate().close())
-                                     : drain(sources_, [this] { return all_finished(); });
+            if (mode == Shutdown::detach) {
+                detach(sources_);
+                sink_.gate().close();
+            } else if (!reader_.detached()) {
+                finish_work();
+                drain(sources_, [this] { return all_finished(); });
+                sink_.setup()->owns_workers ? static_cast<SharedScheduler&>(reader_.scheduler()).finish()
+                                            : void();
+            }
         });
         return sink_.take_kept();
     }
@@ -202,14 +247,58 @@ public:
             sink_.set_detached();
         }
         close();
+        detaches || reader_.detached() ? void() : finish_work();
         end_with_owner(sources_, detaches, [this] { return all_finished(); });
         detaches ? sink_.gate().close() : sink_.reporter().report_withheld();
     }
 
 private:
+    void connect(AnyOrdering<Out>& ordering) {
+        const OrderingPosition& position = ordering.position;
+        if (!position.holds_back) {
+            return ordering.throttle().add([&sink = sink_](int change) { sink.hold_back_senders(change); });
+        }
+        ordering.throttle().add_feeder(stages_[*position.holds_back]->queue());
+        // The item that it waits for may be in a batch, to which no more can come.
+        for (std::size_t index = *position.holds_back + 1; index <= position.stage_before; ++index) {
+            ordering.throttle().add([weak = stages_[index]->queue().weak_from_this()](int change) {
+                if (const std::shared_ptr<Source> stage = weak.lock()) {
+                    static_cast<QueueBase&>(*stage).count_flushers(change);
+                }
+            });
+        }
+    }
+
+    void set_sequencer_limits() noexcept {
+        for (AnyOrdering<Out>* ordering : orderings_) {
+            ordering->set_limit(stages_[ordering->position.stage_before]->queue().most_items());
+        }
+    }
+
+    [[nodiscard]] bool lacks_thread() const noexcept {
+        return std::ranges::any_of(sources_,
+                                   [](Source* source) { return source->scheduler().short_of_threads(); });
+    }
+
+    /// Waits for the workers to finish. If threads are missing, the caller of `drain` may have to do the
+    /// work, one stage after another. So then no stage is held back.
+    void finish_work() noexcept {
+        std::ranges::for_each(sources_, &Source::begin_draining);
+        const auto over = [this] { return all_finished() || lacks_thread(); };
+        watching_from(0, [&] { sink_.wait_until(never, over); });
+        if (!all_finished()) {
+            for (Source* const source : sources_) {
+                source->scheduler().release_for_good(*source);
+            }
+        }
+    }
+
     /// As `QueueBase::unfinished_items`: a stage accepts an item before the one before it counts that as
     /// finished.
     [[nodiscard]] bool all_finished() const noexcept {
+        if (!reader_.finished()) {
+            return false;
+        }
         std::uint64_t balance = 0;
         for (const AnyStage<Out>* stage : stages_) {
             balance += stage->queue().finished_items();
@@ -231,7 +320,7 @@ private:
     }
 
     void watching_from(std::size_t index, FunctionRef<void()> body) {
-        if (index == stages_.size()) {
+        if (index == sources_.size()) {
             body();
         } else {
             sources_[index]->watch([this] { sink_.notify_all(); }, [&] { watching_from(index + 1, body); });
@@ -242,10 +331,6 @@ private:
     [[nodiscard]] bool sleep(WaitQueue& queue, TimePoint deadline, FunctionRef<bool()> succeeds,
                              FunctionRef<bool()> ready) {
         constexpr std::chrono::milliseconds retry_interval(10);
-        const auto lacks_thread = [this] {
-            return std::ranges::any_of(sources_,
-                                       [](Source* source) { return source->scheduler().short_of_threads(); });
-        };
         for (;; retry_starts()) {
             const bool retrying = lacks_thread();
             bool success = false;
@@ -260,8 +345,10 @@ private:
     }
 
     Sink<Out>& sink_;
+    Reader& reader_;
     std::vector<AnyStage<Out>*> stages_;
-    std::vector<Source*> sources_; ///< Their queues.
+    std::vector<AnyOrdering<Out>*> orderings_;
+    std::vector<Source*> sources_; ///< The reader, and the stages' queues.
 };
 
 } // namespace queuemgr::detail

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <queuemgr/detail/processor/queue_base.hpp>
+#include <queuemgr/detail/scheduler/placement.hpp>
+#include <queuemgr/detail/scheduler/source.hpp>
 #include <queuemgr/detail/sync/primitives.hpp>
 #include <queuemgr/detail/sync/spin_lock.hpp>
 #include <queuemgr/detail/util/reporter.hpp>
@@ -8,6 +10,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <limits>
 #include <memory>
@@ -30,6 +33,15 @@ public:
         stages_.emplace_back(std::static_pointer_cast<QueueBase>(stage.shared_from_this()));
     }
 
+    void set_reader(Source& reader) noexcept { reader_ = reader.weak_from_this(); }
+
+    /// Lets it see that the pipeline is closed, though the first stage is full.
+    void wake_reader() noexcept {
+        if (const std::shared_ptr<Source> reader = reader_.lock()) {
+            reader->scheduler().release_for_good(*reader);
+        }
+    }
+
     void close() noexcept {
         for_first(all_stages, [](QueueBase& stage) { stage.close(); });
     }
@@ -44,6 +56,12 @@ public:
     /// Whether all that this stage passes on from now comes after the failure.
     [[nodiscard]] bool is_past_failure(std::size_t stage) const noexcept {
         return stage < stopped_stages_.get();
+    }
+
+    /// The first `count` stages are past a failure that has yet to be recorded, for more stages.
+    void cut_off(std::size_t count) noexcept {
+        const SpinGuard guard(lock_);
+        stopped_stages_.set(std::max<std::uint64_t>(stopped_stages_.get(), count));
     }
 
     /// Records a failure that stops the first `count` stages, unless they have stopped already. Returns
@@ -75,7 +93,7 @@ public:
                 uncollected_at_ = nullptr;
                 error = failure_;
             }
-            std::rethrow_exception(error);
+            error ? std::rethrow_exception(error) : void();
         }
     }
 
@@ -87,8 +105,9 @@ public:
     }
 
 private:
+    /// From back to front: once an item is cancelled, no later one must get past it into a sink.
     void for_first(std::size_t count, FunctionRef<void(QueueBase&)> action) noexcept {
-        for (std::size_t index = 0; index < std::min(count, stages_.size()); ++index) {
+        for (std::size_t index = std::min(count, stages_.size()); index-- > 0;) {
             if (const std::shared_ptr<QueueBase> stage = stages_[index].lock()) {
                 action(*stage);
             }
@@ -96,6 +115,7 @@ private:
     }
 
     std::vector<std::weak_ptr<QueueBase>> stages_; ///< After a detach, the first ones may be gone.
+    std::weak_ptr<Source> reader_;
     sync::Atomic<bool> expects_failure_{false};
     SpinLock lock_;          ///< Guards the rest.
     Counter stopped_stages_; ///< By a failure. It may be read unlocked.

@@ -66,6 +66,10 @@ template <class Traits>
                                                    Held<typename Traits::Value>&& value,
                                                    QueueSlot& slot) noexcept {
     queue.setup().observers.tell(queue.reporter(), EntryAccess::stamps(entry), hook::Finished{slot.index});
+    if constexpr (Traits::may_have_places) {
+        // Under `max_outstanding`, senders hear of the room only when this worker comes back.
+        slot.passes_on = slot.is_place && queue.channel().allows_bypass();
+    }
     queue.output().succeed(entry, std::move(value), slot);
 }
 
@@ -113,10 +117,11 @@ template <class Traits>
 }
 
 /// Called by a worker that has taken entries, before it runs them.
-[[gnu::always_inline]] inline void begin_items(QueueBase& queue, QueueSlot& slot) noexcept {
-    slot.running.add();
+template <class Traits>
+[[gnu::always_inline]] inline void after_take(QueueState<Traits>& queue, WorkerSlot& slot) noexcept {
     queue.scheduler().begin_item(queue, slot);
     queue.notify(queue.senders);
+    queue.setup().observers.tell(queue.reporter(), hook::Took{});
 }
 
 } // namespace queuemgr::detail

@@ -54,7 +54,8 @@ private:
     static constexpr const char* no_memory = "no memory for a batch";
 
     bool run_batch() noexcept {
-        begin_items(queue_, slot_);
+        slot_.running.add();
+        after_take(queue_, slot_);
         std::size_t settled = keep_if([&](Entry& entry) { return begin_attempt(queue_, entry, slot_); });
         while (!entries_.empty()) {
             settled += process();
@@ -70,7 +71,7 @@ private:
         slot_.running.set(0);
         slot_.finished.add(settled);
         queue_.output().after_run(slot_);
-        return !queue_.output().throttled();
+        return !queue_.stalled();
     }
 
     /// Removes the entries that `begin` has handed back, and returns how many.

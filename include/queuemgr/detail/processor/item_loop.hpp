@@ -3,6 +3,8 @@
 #include <queuemgr/container/entry.hpp>
 #include <queuemgr/context.hpp>
 #include <queuemgr/detail/processor/attempt.hpp>
+#include <queuemgr/detail/processor/observers.hpp>
+#include <queuemgr/detail/processor/places.hpp>
 #include <queuemgr/detail/processor/queue_setup.hpp>
 #include <queuemgr/detail/processor/queue_state.hpp>
 #include <queuemgr/detail/processor/worker_state.hpp>
@@ -41,7 +43,8 @@ public:
 
     /// Leaves `entry` empty. Returns false if there is no room for more results.
     [[gnu::always_inline]] bool run(std::optional<Entry>& entry) noexcept {
-        begin_items(queue_, slot_);
+        slot_.running.add();
+        after_take(queue_, slot_);
         const bool has_options = static_cast<bool>(entry->options());
         Fate fate = begin_attempt(queue_, *entry, slot_) ? process(*entry) : Fate::settled;
         if constexpr (Traits::retries) {
@@ -64,7 +67,26 @@ public:
         state_.renew_if_asked(slot_);
         slot_.running.set(slot_.running.get() - 1);
         slot_.finished.add(settled ? 1 : 0);
-        return !has_options || queue_.output().after_item(slot_);
+        return (!has_options || queue_.output().after_item(slot_)) &&
+               !(Traits::is_stage && queue_.held_back());
+    }
+
+    /// What is left of `run` for an entry with no options, in a stage that `passes_straight_on`.
+    [[gnu::always_inline]] void run_and_pass_on([[maybe_unused]] std::optional<Entry>& entry,
+                                                [[maybe_unused]] Place& place) noexcept {
+        if constexpr (Traits::only_links) {
+            QueueSlot& slot = slot_;
+            slot.running.set(1);
+            static_cast<void>(process(*entry, nullptr, [&](Held<Value>& value) {
+                slot.done.add();
+                slot.passes_on = true;
+                queue_.setup().observers.tell(queue_.reporter(), EntryAccess::stamps(*entry),
+                                              hook::PassOn<Value>{value, place});
+            }));
+            destroy(entry);
+            slot.running.set(0);
+            slot.finished.add();
+        }
     }
 
     /// Call it if the worker will not take again at once.
@@ -83,9 +105,16 @@ private:
     }
 
     [[nodiscard, gnu::always_inline]] Fate process(Entry& entry) noexcept {
+        return process(entry, entry.options().stop_token(),
+                       [&](Held<Value>& value) { succeed_attempt(queue_, entry, std::move(value), slot_); });
+    }
+
+    template <class Succeed>
+    [[nodiscard, gnu::always_inline]] Fate process(Entry& entry, const std::stop_token* item_stop,
+                                                   Succeed succeed) noexcept {
         using Process = BoundExec<Exec>;
         constexpr bool may_consume = !Traits::retries && !Consumption::impossible<Item>;
-        Context<Item> context = queue_.context_for(slot_, entry.options().stop_token());
+        Context<Item> context = queue_.context_for(slot_, item_stop);
         Item& item = entry.item();
         constexpr bool cannot_throw =
             noexcept(call_with_item<Traits::retries>(std::declval<Process&>(), item, context)) &&
@@ -114,7 +143,7 @@ private:
             const bool consumed = may_consume && slot_.notes.consumption.consumed(item);
             return fail_attempt(queue_, entry, std::move(error), slot_, pause_, !consumed);
         }
-        succeed_attempt(queue_, entry, std::move(*value), slot_);
+        succeed(*value);
         return Fate::settled;
     }
 

@@ -2,6 +2,7 @@
 
 #include <queuemgr/detail/policy/hook_checks.hpp>
 #include <queuemgr/detail/sync/time.hpp>
+#include <queuemgr/detail/util/held.hpp>
 #include <queuemgr/detail/util/reporter.hpp>
 #include <queuemgr/options.hpp>
 #include <queuemgr/outcome.hpp>
@@ -14,6 +15,8 @@
 #include <utility>
 
 namespace queuemgr::detail {
+
+struct Place;
 
 template <class O>
 struct StampFor {
@@ -37,6 +40,9 @@ public:
 
     static constexpr bool hears_worker_stop = requires(O& o) { o.worker_stopped(std::size_t{}); };
 
+    static constexpr bool hears_workers =
+        hears_worker_stop || requires(O& o) { o.worker_started(std::size_t{}); };
+    static constexpr bool hears_accept = requires(O& o, Stamp& stamp) { o.accepted(stamp); };
     static constexpr bool weighs = requires(O& o) { o.max_weight(); };
     static constexpr bool links_stages = requires { O::links_stages; };
 
@@ -51,9 +57,12 @@ class Observers : ObserverHolder<Os>... {
 public:
     struct Stamps : StampFor<Os>... {};
 
+    static constexpr std::size_t count = sizeof...(Os);
     static constexpr bool retries = (ObserverHolder<Os>::retries || ...);
     static constexpr bool ticks = (ObserverHolder<Os>::ticks || ...);
     static constexpr bool hears_worker_stop = (ObserverHolder<Os>::hears_worker_stop || ...);
+    static constexpr bool hears_workers = (ObserverHolder<Os>::hears_workers || ...);
+    static constexpr bool hears_accept = (ObserverHolder<Os>::hears_accept || ...);
     static constexpr bool weighs = (ObserverHolder<Os>::weighs || ...);
     static constexpr bool links_stages = (ObserverHolder<Os>::links_stages || ...);
     static_assert((0 + ... + int{ObserverHolder<Os>::weighs}) <= 1, "queuemgr: MaxWeight is given twice");
@@ -207,6 +216,26 @@ struct WorkerStopped {
     template <class O>
     auto operator()(O& observer) const -> decltype(observer.worker_stopped(worker)) {
         return observer.worker_stopped(worker);
+    }
+};
+
+/// For a pipeline's links: a worker has taken entries.
+struct Took {
+    template <class O>
+    auto operator()(O& observer) const -> decltype(observer.took(*this)) {
+        return observer.took(*this);
+    }
+};
+
+/// For a pipeline's links: a shorter way to `deliver` a value, from the place where it was made.
+template <class Value>
+struct PassOn {
+    Held<Value>& value;
+    Place& from;
+
+    template <class O, class Stamp>
+    void operator()(O& observer, Stamp& stamp) const noexcept {
+        observer.pass_on(stamp, value, &from);
     }
 };
 

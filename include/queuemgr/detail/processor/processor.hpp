@@ -3,10 +3,12 @@
 #include <queuemgr/detail/processor/batch_loop.hpp>
 #include <queuemgr/detail/processor/item_loop.hpp>
 #include <queuemgr/detail/processor/observers.hpp>
+#include <queuemgr/detail/processor/places.hpp>
 #include <queuemgr/detail/processor/queue_setup.hpp>
 #include <queuemgr/detail/processor/queue_state.hpp>
 #include <queuemgr/detail/scheduler/scheduler.hpp>
 #include <queuemgr/detail/scheduler/source.hpp>
+#include <queuemgr/exec/concept.hpp>
 
 #include <concepts>
 #include <memory>
@@ -18,6 +20,49 @@ namespace queuemgr::detail {
 /// A layer's Exec policy may keep more in each worker's slot, and its items may `help_with` others.
 template <class Exec>
 concept HasOwnSlot = std::derived_from<typename Exec::Slot, QueueSlot>;
+
+template <class Traits, class Exec>
+class StagePlace final : public PlaceFor<typename Traits::Entry> {
+public:
+    StagePlace(QueueState<Traits>& queue, Exec& exec) noexcept
+        : PlaceFor<typename Traits::Entry>(*queue.places(), queue),
+          queue_(queue),
+          loop_(queue, exec, *this) {}
+
+private:
+    bool run(WorkerSlot* own_slot) noexcept override {
+        if (!this->entry && !take(own_slot)) {
+            return false;
+        }
+        if (Traits::only_links && !this->entry->options() && queue_.passes_straight_on()) [[likely]] {
+            loop_.run_and_pass_on(this->entry, *this);
+        } else {
+            run_in_full();
+        }
+        this->passes_on = false;
+        return own_slot != nullptr || !queue_.channel().container().empty();
+    }
+
+    [[nodiscard, gnu::noinline, gnu::flatten]] bool take(WorkerSlot* own_slot) noexcept {
+        std::optional<typename Traits::Channel::Stamp> no_last;
+        if (!queue_.stalled()) {
+            std::construct_at(&this->entry, queue_.channel().take(*this, no_last));
+        }
+        if (!this->entry) {
+            return false;
+        }
+        after_take(queue_, own_slot != nullptr ? *own_slot : *this);
+        return true;
+    }
+
+    [[gnu::noinline]] void run_in_full() noexcept {
+        loop_.run(this->entry);
+        queue_.output().after_run(*this);
+    }
+
+    QueueState<Traits>& queue_;
+    ItemLoop<Traits, Exec> loop_;
+};
 
 /// Takes from a queue's channel, calls its Exec policy, and settles the outcome. It is the only part that
 /// depends on the user's function.
@@ -56,7 +101,7 @@ private:
             queue.tell_ran_dry();
         }
         for (bool stays = only == nullptr && scheduler.first_run(slot); stays;) {
-            bool dry = queue.output().throttled();
+            bool dry = queue.stalled();
             for (unsigned left = Scheduler::run_length; !dry;) {
                 dry = !loop.run_next();
                 if (--left == 0 || slot.interrupted.get()) [[unlikely]] {
@@ -82,6 +127,14 @@ private:
             return std::make_unique<typename Exec::Slot>();
         } else {
             return std::make_unique<QueueSlot>();
+        }
+    }
+
+    std::unique_ptr<WorkerSlot> new_place([[maybe_unused]] QueueState<Traits>& queue) override {
+        if constexpr (Traits::may_have_places && !HasWorkerState<Exec>) {
+            return std::make_unique<StagePlace<Traits, Exec>>(queue, exec_);
+        } else {
+            return nullptr;
         }
     }
 

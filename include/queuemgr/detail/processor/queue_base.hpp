@@ -69,6 +69,9 @@ public:
     /// Whether a broken container has kept items for good.
     [[nodiscard]] bool has_lost_items() const noexcept { return has_lost_items_.load(); }
 
+    /// The items that could be taken, whether or not a worker may take them now. It is a guess.
+    [[nodiscard]] virtual std::size_t backlog_guess() noexcept = 0;
+
     // For its owner.
 
     [[gnu::noinline]] bool wait_until_finished(TimePoint deadline) {
@@ -89,6 +92,21 @@ public:
         call_unseen([&] { scheduler().resize(*this, changes); });
         channel_base_.resize(changes);
     }
+
+    /// The most items that wait or run, or `QueueLimits::unlimited`.
+    [[nodiscard]] std::size_t most_items() noexcept {
+        const std::size_t capacity = channel_base_.limits().capacity;
+        return std::max(capacity, capacity + max_threads());
+    }
+
+    [[nodiscard]] std::size_t over_capacity() noexcept {
+        const std::size_t items = channel_base_.size();
+        return items - std::min(items, channel_base_.limits().capacity);
+    }
+    [[nodiscard]] bool has_room() noexcept { return channel_base_.has_room(); }
+    // See `ChannelBase`.
+    [[nodiscard]] bool has_room_for_one() noexcept { return channel_base_.has_room_for_one(); }
+    [[nodiscard]] bool has_room_in_step() noexcept { return channel_base_.has_room_in_step(); }
 
     void set_paused(bool paused) noexcept { channel_base_.set_paused(paused); }
     void close() noexcept { channel_base_.enter(Phase::closed); }
@@ -118,7 +136,8 @@ public:
     [[nodiscard]] Flushing flushing(bool wanted = true) noexcept {
         return Flushing(wanted ? &channel_base_ : nullptr);
     }
-    void flush_for_good() noexcept { channel_base_.count_flushers(1); }
+    /// The same without a guard.
+    void count_flushers(int change) noexcept { channel_base_.count_flushers(change); }
     /// The items that wait now need not wait for more to make a batch.
     void flush_once() noexcept { channel_base_.flush_once(); }
 

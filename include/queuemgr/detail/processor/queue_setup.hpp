@@ -97,6 +97,11 @@ struct QueueTraits {
     static constexpr bool weighs = Observers::weighs;
     /// It is in a pipeline, which can be cancelled.
     static constexpr bool is_stage = Observers::links_stages;
+    /// Its items may run in `Places`: no policy of it needs to see each one wait, or each worker come and go.
+    static constexpr bool may_have_places =
+        is_stage && !Batched && !weighs && !Observers::hears_workers && std::is_same_v<ContainerPolicy, Fifo>;
+    /// Its link to the next stage is its only observer.
+    static constexpr bool only_links = is_stage && Observers::count == 1;
     /// An observer takes all results.
     static constexpr bool delivers = Observers::template delivers<Result>;
     /// Results wait to be received.
@@ -115,7 +120,8 @@ struct QueueTraits {
 /// A worker's place in a queue. Its worker alone writes the fields.
 struct QueueSlot : WorkerSlot {
     CallNotes notes;
-    void* loop = nullptr; ///< The worker's `ItemLoop`, for an item that helps with others.
+    bool passes_on = false; ///< It is a `Place` whose item has succeeded, and that may carry a result on.
+    void* loop = nullptr;   ///< The worker's `ItemLoop`, for an item that helps with others.
     /// That of the item in hand, on an ordered queue. It is only compared. Sequentially consistent, to pair
     /// with `Output::throttled_`.
     sync::Atomic<const void*> reservation{nullptr};
@@ -133,6 +139,8 @@ struct AnyProcessor {
     virtual void serve(QueueState<Traits>& queue, QueueSlot& slot,
                        std::optional<typename Traits::Entry>* only) noexcept = 0;
     [[nodiscard]] virtual std::unique_ptr<WorkerSlot> new_slot() = 0;
+    /// A `Place`, or null unless `Traits::may_have_places`.
+    [[nodiscard]] virtual std::unique_ptr<WorkerSlot> new_place(QueueState<Traits>& queue) = 0;
     /// An Exec policy may have its own way back for a failure, such as the item's future.
     [[nodiscard]] virtual bool reclaim(typename Traits::Result& failure) noexcept = 0;
     virtual void trim(hook::Trim why) noexcept = 0;

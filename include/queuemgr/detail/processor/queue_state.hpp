@@ -4,8 +4,10 @@
 #include <queuemgr/context.hpp>
 #include <queuemgr/detail/channel/channel.hpp>
 #include <queuemgr/detail/channel/channel_base.hpp>
+#include <queuemgr/detail/channel/sender_line.hpp>
 #include <queuemgr/detail/processor/observers.hpp>
 #include <queuemgr/detail/processor/output.hpp>
+#include <queuemgr/detail/processor/places.hpp>
 #include <queuemgr/detail/processor/queue_base.hpp>
 #include <queuemgr/detail/processor/queue_setup.hpp>
 #include <queuemgr/detail/scheduler/source.hpp>
@@ -25,6 +27,8 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <stop_token>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -54,12 +58,35 @@ public:
           ordered_(setup_.ordered),
           send_target_{this, setup_.send_from_context},
           channel_(*this, *this, setup_, limits, setup_.container),
-          output_(*this, setup_) {}
+          output_(*this, setup_) {
+        if constexpr (Traits::may_have_places) {
+            if (source_setup()->shared && overflow() != Overflow::run_in_caller) {
+                places_.emplace(
+                    *this, [this] { return setup_.processor->new_place(*this); }, [this] { tell_ran_dry(); });
+            }
+        }
+    }
     [[gnu::cold, gnu::noinline]] ~QueueState() override = default;
 
     [[nodiscard]] Setup& setup() const noexcept { return setup_; }
     [[nodiscard]] Channel& channel() noexcept { return channel_; }
     [[nodiscard]] Output<Traits>& output() noexcept { return output_; }
+    /// Null unless its items run in places.
+    [[nodiscard]] Places* places() noexcept {
+        if constexpr (Traits::may_have_places) {
+            return places_ ? &*places_ : nullptr;
+        } else {
+            return nullptr;
+        }
+    }
+
+    [[nodiscard]] std::size_t backlog_guess() noexcept override { return channel_.pending_guess(); }
+
+    /// Whether workers are to take no items, for lack of room for their results.
+    [[nodiscard]] bool stalled() const noexcept {
+        return output_.throttled() || (Traits::is_stage && held_back());
+    }
+
     [[nodiscard]] Context<Item> context_for(QueueSlot& slot,
                                             const std::stop_token* item_stop) const noexcept {
         return {send_target_, slot,          slot.index,
@@ -71,8 +98,8 @@ public:
 
     /// `sender` is the caller's slot, or null.
     template <class Mark = NoMark>
-    [[nodiscard, gnu::always_inline]] SendStatus send_from(WorkerSlot* sender, Item& item, TimePoint deadline,
-                                                           const Mark& mark = {}) {
+    [[nodiscard, gnu::always_inline]] SendStatus send_as(WorkerSlot* sender, Item& item, TimePoint deadline,
+                                                         const Mark& mark = {}) {
         if (!Traits::weighs && !ordered_ && channel_.try_send(sender, item, deadline, [&](Entry& entry) {
                 prepare(entry, mark);
             })) [[likely]] {
@@ -82,7 +109,7 @@ public:
     }
 
     [[nodiscard, gnu::flatten]] SendStatus send(Item& item, TimePoint deadline) {
-        return send_from(Channel::has_lanes ? own_slot() : nullptr, item, deadline);
+        return send_as(Channel::has_lanes ? own_slot() : nullptr, item, deadline);
     }
 
     [[nodiscard, gnu::noinline]] SendStatus send(Item& item, TimePoint deadline, const SendOptions& options,
@@ -99,6 +126,30 @@ public:
         return send(item, request, NoMark());
     }
 
+    /// Gets the worker in `from` a place here, if one is free and can be used now. If also nothing waits and
+    /// `may_bypass`, the item goes straight there, and this returns true. Else it is still to be sent, and
+    /// the worker will take the oldest.
+    template <class Mark>
+    [[nodiscard, gnu::always_inline]] bool try_carry(Place& from, Item& item, bool may_bypass,
+                                                     const Mark& mark) {
+        if (!channel_.allows_bypass() || stalled() || !places_ ||
+            !(places_->try_claim_again(from) || places_->try_claim_for(from)) || !may_bypass) [[unlikely]] {
+            return false;
+        }
+        auto& place = static_cast<PlaceFor<Entry>&>(*from.carries_to);
+        if (ordered_) [[unlikely]] {
+            return bypass_in_order(item, place, mark);
+        }
+        return channel_.try_bypass(item, place.entry, place,
+                                   Traits::Observers::hears_accept || mark.needs_lock(),
+                                   [&](Entry& entry) { prepare(entry, mark); });
+    }
+
+    /// Whether a stage has nothing to do for an item but run it, and give its value to the link.
+    [[nodiscard]] bool passes_straight_on() const noexcept {
+        return plain_output_ && channel_.allows_bypass() && !channel_.cancelled();
+    }
+
     /// Sends up to `count` items under one lock, as far as that needs no decision. `next()` gives each
     /// without blocking or throwing.
     template <class Next>
@@ -113,7 +164,7 @@ public:
                                                                     Item& item, TimePoint deadline,
                                                                     const SendOptions* options) {
         QueueState& self = *static_cast<QueueState*>(queue);
-        return options == nullptr ? self.send_from(&sender, item, deadline)
+        return options == nullptr ? self.send_as(&sender, item, deadline)
                                   : self.send(item, deadline, *options);
     }
 
@@ -249,6 +300,13 @@ private:
         }
     }
 
+    template <class Mark>
+    [[nodiscard, gnu::noinline]] bool bypass_in_order(Item& item, PlaceFor<Entry>& place, Mark mark) {
+        return in_order(mark, [&](const auto& prepare) {
+            return channel_.try_bypass(item, place.entry, place, true, prepare);
+        });
+    }
+
     /// Calls `send(prepare)`, where `prepare` also gives the entry its place if the queue is ordered.
     template <class Send>
     [[nodiscard]] auto in_order(FunctionRef<void(Stamps&)> mark, Send send) {
@@ -322,8 +380,8 @@ private:
             // Senders go strictly in turn, or light items would keep a heavy one out for ever. Items that are
             // lost never give their weight back.
             const SenderLine::Sender* const first = line.front() != nullptr ? line.front() : sender;
-            if (first != nullptr && output_.weight() > setup_.max_weight - first->weight &&
-                !has_lost_items()) {
+            const std::size_t wanted = first != nullptr ? first->weight : 1;
+            if (output_.weight() > setup_.max_weight - wanted && !has_lost_items()) {
                 return 0;
             }
             places = first == sender ? places : std::min(places, line.ahead_of(sender));
@@ -364,19 +422,28 @@ private:
     // For the scheduler.
 
     void serve(WorkerSlot& slot) noexcept override {
+        if (Places* const own = places()) {
+            return own->serve(slot);
+        }
         setup_.processor->serve(*this, static_cast<QueueSlot&>(slot), nullptr);
     }
     std::unique_ptr<WorkerSlot> new_slot() override { return setup_.processor->new_slot(); }
     void lock() noexcept override { channel_.lock(); }
     void unlock() noexcept override { channel_.unlock(); }
-    std::size_t pending() noexcept override { return output_.throttled() ? 0 : channel_.pending(); }
-    std::size_t pending_guess() noexcept override {
-        return output_.throttled() ? 0 : channel_.pending_guess();
+    std::size_t pending() noexcept override {
+        const std::size_t items = stalled() ? 0 : channel_.pending();
+        return places() != nullptr ? places()->startable(items) : items;
     }
 
-    /// After an item, a worker may still hold its key, or be at work on one that has gone back for a retry.
+    std::size_t pending_guess() noexcept override {
+        const std::size_t items = stalled() ? 0 : channel_.pending_guess();
+        return places() != nullptr ? places()->startable_guess(items) : items;
+    }
+
+    /// After an item, a worker may still hold its key, be at work on one that has gone back for a retry, or
+    /// carry its result on.
     bool has_lone_item() noexcept override {
-        return !Channel::tracks_running && !Traits::retries && unfinished_items() <= 1;
+        return !Channel::tracks_running && !Traits::retries && places() == nullptr && unfinished_items() <= 1;
     }
 
     void on_timer(FunctionRef<bool()> may_call_back) noexcept override {
@@ -412,9 +479,11 @@ private:
 
     Setup& setup_;
     bool ordered_;
+    bool plain_output_ = !ordered_ && !setup_.on_ready;
     SendTarget<Item> send_target_;
     Channel channel_;
     Output<Traits> output_;
+    [[no_unique_address]] std::conditional_t<Traits::may_have_places, std::optional<Places>, NoStamp> places_;
 };
 
 } // namespace queuemgr::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queuemgr/detail/channel/reorder_buffer.hpp>
 #include <queuemgr/detail/util/exceptions.hpp>
 #include <queuemgr/detail/util/first_failure.hpp>
 #include <queuemgr/detail/util/range_items.hpp>
@@ -61,9 +62,9 @@ public:
             target_.refuse_inside("map");
         }
         for (;;) {
-            static_cast<void>(buffer_.front()); // Passes the places that are spent.
+            static_cast<void>(buffer_.front(Marks::nothing)); // Passes the places that are spent.
             const bool sent = buffer_.size() < window_ && send_next();
-            if (buffer_.try_pop(result)) {
+            if (buffer_.try_pop(result, Marks::nothing)) {
                 return;
             }
             if (exhausted_ && buffer_.size() == 0) {

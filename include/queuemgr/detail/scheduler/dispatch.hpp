@@ -187,7 +187,7 @@ Scheduler::note_failed_start(const std::exception_ptr& error) noexcept {
     // asleep.
     while (source.wait_until(never, [&] { return source.finished() || stranded(); }) && !source.finished()) {
         const Locked locked(mutex_);
-        if (stranded() && source.running() < source.max_threads()) {
+        if (stranded() && source.running() < source.worker_limit()) {
             // It counts as a worker, so that the source's limit holds if starts recover. But it is outside a
             // shared scheduler's budget, since its item may wait for another source.
             if (!shared_) {

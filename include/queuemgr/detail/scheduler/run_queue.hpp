@@ -46,7 +46,7 @@ public:
     [[gnu::noinline]] void update(Source& source, bool notified) noexcept {
         Source::Scheduling& state = source.scheduling;
         state.notified.set(notified);
-        const bool wanted = notified && (!shared_ || source.running() < state.limits.max);
+        const bool wanted = notified && (!shared_ || source.running() < source.worker_limit());
         const bool exempt = wanted && is_exempt(source, source.running());
         const bool queued = state.queued.get();
         if (queued == wanted && state.exempt == exempt) {

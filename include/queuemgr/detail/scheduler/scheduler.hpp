@@ -85,6 +85,18 @@ public:
         }
     }
 
+    /// Adds `change` to the reasons why the source is `held_back`. The calls that undo each other may come in
+    /// either order.
+    void hold_back(Source& source, std::int64_t change) noexcept {
+        source.scheduling.holds.fetch_add(change);
+        if (change < 0) {
+            wake(source);
+        }
+    }
+
+    /// No hold counts any more.
+    void release_for_good(Source& source) noexcept { hold_back(source, INT32_MIN); }
+
     /// Asks for a call of `Source::on_timer`.
     [[gnu::noinline]] void set_timer(Source& source, TimePoint time) noexcept {
         const Locked locked(mutex_);
@@ -150,6 +162,13 @@ public:
     /// leave the slot.
     [[nodiscard]] bool next_run(Source& source, WorkerSlot& slot, bool dry) noexcept;
 
+    /// For a worker that takes no items while others are quick enough, but keeps looking. It takes the
+    /// source's token, so that no more workers are sought. Returns false if it has to call `may_continue`, or
+    /// go on.
+    [[nodiscard]] bool may_stand_by(Source& source, WorkerSlot& slot) noexcept {
+        return slot.worker != nullptr && !others_wait(*slot.worker) && may_continue(source, slot);
+    }
+
     /// Call it before a worker that is leaving its slot runs a user's callback.
     void before_callback(Source& source, WorkerSlot& slot) noexcept {
         if (slot.worker != nullptr && !abandoned_.get()) {
@@ -170,6 +189,17 @@ public:
         const ThreadContext inside = source.enter_as_worker(slot);
         const AtExit notify_waiters([&] { source.notify_all(); });
         work(slot);
+    }
+
+    // For a source whose items run in places. See detail/processor/places.hpp.
+
+    /// Call it before the source is first used.
+    static void use_places(Source& source) noexcept { source.scheduling.has_places = true; }
+
+    /// The source owns it from now on, and it counts in the source's totals.
+    void add_place(Source& source, std::unique_ptr<WorkerSlot> place) noexcept {
+        const Locked locked(mutex_);
+        SourceRegistry::add_place(source, std::move(place));
     }
 
     // For a worker that waits for another item of its source. See detail/executor/managed_block.hpp.
@@ -244,6 +274,9 @@ public:
         const Locked locked(mutex_);
         Stats figures = shared_ ? Stats() : thread_totals();
         figures.threads = shared_ ? source.running() : governor_.threads();
+        if (source.scheduling.has_places) { // Its items' workers may have come from another source.
+            figures.threads = std::max(busy, std::min(figures.threads, source.max_threads()));
+        }
         figures.busy = busy - std::min(busy, source.scheduling.replaced);
         figures.done = done;
         return figures;

@@ -49,7 +49,8 @@ public:
         Stats figures = thread_totals();
         for (const Worker& worker : workers_.all()) {
             figures.threads += worker.in_use ? 1 : 0;
-            figures.busy += worker.active && worker.slot->running.get() > 0 ? 1U : 0U;
+            figures.busy +=
+                worker.active && (worker.slot->running.get() > 0 || worker.slot->in_places.get()) ? 1U : 0U;
         }
         for (Source& source : sources_.all()) {
             figures.pending += source.pending_guess();
@@ -145,6 +146,9 @@ private:
         for (Worker& worker : workers_.all()) {
             if (worker.active && worker.waits == 0 && worker.uncounted != Worker::Uncounted::exempt) {
                 worker.uncounted = why_uncounted(worker, time);
+                // Workers change stages too often to be found out anew each time.
+                Source::Scheduling& source = worker.source->scheduling;
+                source.blocks = source.has_places && worker.uncounted == Worker::Uncounted::blocked;
                 workers_.recount(worker);
                 // It ends its time slice, or lets us know when it is no longer stuck.
                 if (!worker.counted || (run_queue_.size() > 0 && time >= worker.slice_end)) {

@@ -34,6 +34,10 @@ struct alignas(cache_line) WorkerSlot {
     Counter running;        ///< Items in hand: more than one while it helps.
     bool has_token = false; ///< See `WakeThreshold`. It must pass the token on before it runs an item.
 
+    Flag in_places; ///< It runs items, in places of this source or of later ones.
+    std::uint64_t items_in_places =
+        0; ///< Those that it has taken here, but run in a place, and counted there.
+
     // Written under the scheduler's lock.
     Flag interrupted; ///< The worker must go back to the scheduler after its item.
     Flag occupied;
@@ -41,6 +45,7 @@ struct alignas(cache_line) WorkerSlot {
 
     // Set once.
     std::size_t index = 0;
+    bool is_place = false;                   ///< The source lends it out itself. See `Scheduler::add_place`.
     sync::Atomic<WorkerSlot*> next{nullptr}; ///< Publishes the slot that it points to.
 };
 
@@ -123,11 +128,14 @@ public:
         Counter running; ///< Its workers that are neither parked nor replaced.
         Flag notified;   ///< The scheduler has its wake token.
         Flag queued;
-        bool exempt = false; ///< From the budget of threads, as it was when it was queued.
+        bool exempt = false;     ///< From the budget of threads, as it was when it was queued.
+        bool has_places = false; ///< Set before it is first used.
+        bool blocks = false;     ///< It has places, and the monitor last saw a worker of it blocked.
         bool ticking = false;
         bool closed = false;
         sync::Atomic<bool> ending{false};
         sync::Atomic<bool> detached{false};
+        sync::Atomic<std::int64_t> holds{0}; ///< It needs no lock.
         std::size_t replaced =
             0; ///< Its workers that wait for one of its items, and have left their place to another.
         std::size_t users = 0;        ///< Occupied slots, and threads in `on_timer`, `on_tick` or `trim`.
@@ -159,10 +167,20 @@ public:
     [[nodiscard]] std::size_t max_threads() const noexcept {
         return static_cast<std::size_t>(scheduling.max_threads.get());
     }
+    /// The most workers that the scheduler gives it. One that has places keeps to `max_threads` by itself.
+    [[nodiscard]] std::size_t worker_limit() const noexcept {
+        return scheduling.has_places ? SIZE_MAX : max_threads();
+    }
+
     [[nodiscard]] std::size_t running() const noexcept {
         return static_cast<std::size_t>(scheduling.running.get());
     }
     [[nodiscard]] bool detached() const noexcept { return scheduling.detached.load(); }
+
+    /// Whether it is to start no item, since what comes after it is full. See `Scheduler::hold_back`.
+    [[nodiscard]] bool held_back() const noexcept {
+        return scheduling.holds.load(std::memory_order_relaxed) > 0;
+    }
 
     /// Keeps it alive.
     [[nodiscard, gnu::noinline]] std::shared_ptr<void> pin() noexcept { return weak_from_this().lock(); }

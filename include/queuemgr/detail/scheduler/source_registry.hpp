@@ -82,6 +82,15 @@ public:
         }
     }
 
+    /// It is for ever `occupied`, so that no worker is given it as its slot.
+    static void add_place(Source& source, std::unique_ptr<WorkerSlot> place) noexcept {
+        place->is_place = true;
+        place->occupied.set(true);
+        place->next.store(source.scheduling.first_slot.load(std::memory_order_relaxed),
+                          std::memory_order_relaxed);
+        source.scheduling.first_slot.store(place.release(), std::memory_order_release);
+    }
+
     /// It may release the lock, and then the source may be gone.
     void vacate(Source& source, WorkerSlot& slot) noexcept {
         slot.occupied.set(false);

@@ -47,6 +47,18 @@ public:
         return found;
     }
 
+    /// Whether the thread's innermost context is a worker's.
+    [[nodiscard]] static bool is_worker() noexcept {
+        const ThreadContext* const last = sync::per_thread<ThreadContext*>();
+        return last != nullptr && last->slot_ != nullptr;
+    }
+
+    /// For a worker that goes from one queue to the next.
+    void move_to(const void* queue, WorkerSlot& slot) noexcept {
+        queue_ = queue;
+        slot_ = &slot;
+    }
+
     /// Null unless the thread is there as a worker.
     [[nodiscard]] WorkerSlot* slot() const noexcept { return slot_; }
 

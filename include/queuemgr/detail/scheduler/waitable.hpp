@@ -129,6 +129,11 @@ public:
     [[nodiscard]] ThreadContext enter_as_worker(WorkerSlot& slot) const noexcept {
         return {contexts_, this, &slot, ThreadContext::Purpose::work};
     }
+    /// The thread leaves the queue of `context` for this one.
+    void enter_as_worker(ThreadContext& context, WorkerSlot& slot) const noexcept {
+        context.move_to(this, slot);
+    }
+
     [[nodiscard, gnu::noinline]] bool inside() const noexcept {
         return ThreadContext::find(contexts_, this) != nullptr;
     }

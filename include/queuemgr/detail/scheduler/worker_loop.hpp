@@ -98,7 +98,8 @@ inline bool Scheduler::spin_on(Worker& worker) noexcept {
     Source& source = *worker.source;
     WorkerSlot& slot = *worker.slot;
     // One item after a long sleep is a trickle, where spinning would be in vain.
-    if (slot.finished.get() == worker.lone_item || source.scheduling.ending.load(std::memory_order_relaxed)) {
+    if (slot.finished.get() + slot.items_in_places == worker.lone_item ||
+        source.scheduling.ending.load(std::memory_order_relaxed)) {
         return false;
     }
     const auto prepare = [&](bool alone) {
@@ -170,7 +171,7 @@ inline bool Scheduler::spin(FunctionRef<void(bool)> prepare, FunctionRef<std::si
     if (blocks) {
         on_backlog(); // The monitor must see whether it still does.
     }
-    return threads_.dismissed() || surplus(1) > 0 || source.running() > source.max_threads() ||
+    return threads_.dismissed() || surplus(1) > 0 || source.running() > source.worker_limit() ||
            (worker.counted && (slice_is_over(worker) || workers_.busy() > governor_.limits().max));
 }
 
@@ -199,11 +200,14 @@ inline void Scheduler::vacate(Worker& worker) noexcept {
 /// The worker takes the source's token from the run queue. But if a shared source is seen to need another
 /// worker, it goes to the back at once.
 inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
-    worker.uncounted = source.scheduling.exempt ? Worker::Uncounted::exempt : Worker::Uncounted::none;
+    const bool blocks = source.scheduling.blocks && !source.scheduling.exempt;
+    worker.uncounted = source.scheduling.exempt
+                           ? Worker::Uncounted::exempt
+                           : (blocks ? Worker::Uncounted::blocked : Worker::Uncounted::none);
     worker.trimmed = false;
     worker.interrupted_at = never;
     workers_.update(worker, true);
-    worker.slot->interrupted.set(timer_.missing());
+    worker.slot->interrupted.set(timer_.missing() || blocks);
     source.scheduling.running.add();
     run_queue_.update(source, false);
     worker.slot->has_token = !shared_ || source.pending_guess() <= 1;
@@ -258,7 +262,9 @@ inline void Scheduler::activate(Worker& worker, Source& source) noexcept {
             constexpr std::chrono::microseconds long_sleep(200);
 
             const TimePoint time = now();
-            worker.lone_item = idle_since < time - long_sleep ? worker.slot->finished.get() + 1 : UINT64_MAX;
+            worker.lone_item = idle_since < time - long_sleep
+                                   ? worker.slot->finished.get() + worker.slot->items_in_places + 1
+                                   : UINT64_MAX;
             worker.slice_end = time + time_slice;
             activate(worker, *source);
             dispatch();
