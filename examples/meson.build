@@ -12,6 +12,7 @@ endforeach
 
 # Examples with arguments, checks or other libraries have a folder each.
 subdir('line_count')
+subdir('log_import')
 subdir('asio')
 subdir('seda_server')
 subdir('nats_worker')

@@ -1,9 +1,10 @@
 // Compresses standard input to standard output on all CPUs: parallel_gzip [LEVEL [THREADS]]
 //
-// One thread reads, and writes what comes back. `map` keeps the blocks in order, and keeps only a few in
+// The workers read, compress and write. The pipeline keeps the blocks in order, and keeps only a few in
 // flight, so memory does not grow with the input.
 
-#include <queuemgr/queuemgr.hpp>
+#include <queuemgr/pipeline.hpp>
+#include <queuemgr/scheduler.hpp>
 
 #include <zlib.h>
 
@@ -15,7 +16,8 @@
 #include <cstdio>
 #include <exception>
 #include <iostream>
-#include <iterator>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -41,52 +43,45 @@ struct Block {
     [[nodiscard]] std::span<unsigned char> data() { return std::span(bytes).subspan(history); }
 };
 
-/// Standard input as a range of blocks.
+/// Standard input, one block at a time.
 class Input {
 public:
-    struct Iterator {
-        using value_type = Block;               // NOLINT(readability-identifier-naming)
-        using difference_type = std::ptrdiff_t; // NOLINT(readability-identifier-naming)
+    std::optional<Block> read() {
+        Block block = spare();
+        block.history = history_.size();
+        block.bytes.resize(block.history + block_size);
+        std::ranges::copy(history_, block.bytes.begin());
 
-        Block&& operator*() const { return std::move(input->block_); }
-        Iterator& operator++() { return input->read(), *this; }
-        void operator++(int) { ++*this; }
-        bool operator==(std::default_sentinel_t /*end*/) const { return input->ended_; }
-
-        Input* input;
-    };
-
-    Iterator begin() { return read(), Iterator{this}; }
-    static std::default_sentinel_t end() { return {}; }
-
-    /// Reusing a block's memory spares the system from mapping fresh pages for each.
-    void recycle(Block block) { spares_.push_back(std::move(block)); }
-
-private:
-    void read() {
-        if (spares_.empty()) {
-            spares_.emplace_back();
-        }
-        block_ = std::move(spares_.back());
-        spares_.pop_back();
-        block_.history = history_.size();
-        block_.bytes.resize(block_.history + block_size);
-        std::ranges::copy(history_, block_.bytes.begin());
-
-        const std::size_t count = std::fread(block_.data().data(), 1, block_size, stdin);
+        const std::size_t count = std::fread(block.data().data(), 1, block_size, stdin);
         if (std::ferror(stdin) != 0) {
             throw std::system_error(errno, std::generic_category(), "cannot read");
         }
-        ended_ = count == 0;
-        block_.bytes.resize(block_.history + count);
-        const auto tail = std::span(block_.bytes).last(std::min(block_.bytes.size(), longest_history));
+        block.bytes.resize(block.history + count);
+        const auto tail = std::span(block.bytes).last(std::min(block.bytes.size(), longest_history));
         history_.assign(tail.begin(), tail.end());
+        return count > 0 ? std::optional(std::move(block)) : std::nullopt;
     }
 
-    Block block_;
-    std::vector<Block> spares_;
+    /// Reusing a block's memory spares the system from mapping fresh pages for each. Any thread may call it.
+    void recycle(Block block) {
+        const std::lock_guard lock(mutex_);
+        spares_.push_back(std::move(block));
+    }
+
+private:
+    Block spare() {
+        const std::lock_guard lock(mutex_);
+        if (spares_.empty()) {
+            return {};
+        }
+        Block block = std::move(spares_.back());
+        spares_.pop_back();
+        return block;
+    }
+
     Bytes history_;
-    bool ended_ = false;
+    std::mutex mutex_;
+    std::vector<Block> spares_; ///< Under `mutex_`.
 };
 
 /// A worker's compressor, which is costly to set up.
@@ -142,21 +137,30 @@ void write_word(uLong word) {
     write(std::array{byte(0), byte(1), byte(2), byte(3)});
 }
 
-void compress(int level, qm::Count threads) {
-    auto packer = qm::make_queue<Block>(qm::PerWorker{[level] { return Deflater(level); }, &Deflater::pack},
-                                        {.name = "gzip", .max_threads = threads});
-    // RFC 1952: the magic number, deflate, no flags, no time, and an unknown system.
-    write(std::array<unsigned char, 10>{0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255});
+void compress(int level, int threads) {
+    Input input;
     uLong checksum = 0;
     uLong size = 0;
-    Input input;
-    for (auto& result : packer.map(input, 4 * packer.max_threads())) {
-        Block& block = result.value();
+    const auto write_block = [&](Block& block) {
         write(block.packed);
         checksum = crc32_combine(checksum, block.checksum, static_cast<z_off_t>(block.data().size()));
         size += block.data().size();
         input.recycle(std::move(block));
-    }
+    };
+    // `worker_index` is below `max_threads`, and no two running items have the same.
+    std::vector<std::optional<Deflater>> deflaters(static_cast<std::size_t>(threads));
+    const auto pack = [&](Block&& block, qm::Context<Block>& context) {
+        std::optional<Deflater>& deflater = deflaters[context.worker_index()];
+        return (deflater ? *deflater : deflater.emplace(level)).pack(std::move(block));
+    };
+    qm::Pipeline<Block> pipeline(
+        {.name = "gzip", .ordered = true, .window = 4 * threads, .stop_on_failure = true},
+        qm::stage(pack, {.max_threads = threads}), qm::stage(write_block));
+
+    // RFC 1952: the magic number, deflate, no flags, no time, and an unknown system.
+    write(std::array<unsigned char, 10>{0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255});
+    pipeline.send_from([&] { return input.read(); });
+    pipeline.wait();
     write(std::array<unsigned char, 2>{3, 0}); // An empty block that is marked as the last.
     write_word(checksum);
     write_word(size);
@@ -180,7 +184,8 @@ int main(int argc, char** argv) try {
         throw std::invalid_argument("usage: parallel_gzip [LEVEL [THREADS]] < input > output.gz");
     }
     compress(arguments.empty() ? Z_DEFAULT_COMPRESSION : parse("LEVEL", arguments[0], Z_BEST_COMPRESSION),
-             arguments.size() < 2 ? qm::Count() : qm::Count(parse("THREADS", arguments[1], 1024)));
+             arguments.size() < 2 ? static_cast<int>(qm::Scheduler().max_threads())
+                                  : parse("THREADS", arguments[1], 1024));
 } catch (const std::exception& error) {
     std::cerr << "parallel_gzip: " << error.what() << '\n';
     return 1;
