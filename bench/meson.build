@@ -68,6 +68,7 @@ parts = {
   'stages': [
     'rows/stages.cpp',
     'ours/stages.cpp',
+    'ours/programs.cpp',
     'ours/shared.cpp',
   ],
   'sizing': ['ours/sizing.cpp'],

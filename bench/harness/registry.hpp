@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -17,6 +18,7 @@ struct Shape {
     std::uint64_t window = 1;           ///< Items in flight on a round trip.
     int capacity = 0;                   ///< Limit on waiting items; 0 means none.
     std::uint64_t keys = 1;             ///< Distinct keys.
+    std::size_t bytes = 0;              ///< Of a record.
     bool one_cpu = false;               ///< Pins the whole process to one CPU.
     std::chrono::milliseconds budget{}; ///< How long one sample repeats its burst; set by the harness.
 };

@@ -1,3 +1,4 @@
+#include "loads/programs.hpp"
 #include "loads/stages.hpp"
 #include "peers/adapters.hpp"
 
@@ -86,6 +87,44 @@ private:
     std::vector<Line> lines_;
 };
 
+template <std::size_t LinesPerWorker>
+class Program {
+public:
+    explicit Program(const Shape& shape)
+        : shape_(shape),
+          executor_(static_cast<std::size_t>(shape.workers)),
+          lines_(LinesPerWorker * executor_.num_workers()) {}
+
+    void run(Number count, RecordSink& sink) {
+        auto make = [&](tf::Pipeflow& flow) {
+            flow.token() == count
+                ? flow.stop()
+                : static_cast<void>(lines_[flow.line()].record = make_record(shape_, flow.token() + 1));
+        };
+        const auto changed = [&] {
+            return tf::Pipe{tf::PipeType::PARALLEL, [&](tf::Pipeflow& flow) {
+                                Record& record = lines_[flow.line()].record;
+                                record = change(std::move(record));
+                            }};
+        };
+        auto sum = [&](tf::Pipeflow& flow) { sink(std::exchange(lines_[flow.line()].record, {})); };
+        tf::Pipeline pipeline(lines_.size(), tf::Pipe{tf::PipeType::SERIAL, std::move(make)}, changed(),
+                              changed(), changed(), tf::Pipe{tf::PipeType::SERIAL, std::move(sum)});
+        tf::Taskflow graph;
+        graph.composed_of(pipeline);
+        executor_.run(graph).wait();
+    }
+
+private:
+    struct alignas(128) Line {
+        Record record;
+    };
+
+    Shape shape_;
+    tf::Executor executor_;
+    std::vector<Line> lines_;
+};
+
 template <class Item, class Work>
 using Pool = ClosurePool<Executor<>, Item, Work>;
 
@@ -97,6 +136,8 @@ const Registration registration([] {
     enter_loop_loads<Executor<tf::StaticPartitioner<>>>("Taskflow/static");
     enter("fork-join", "Taskflow", fork_join<Executor<>>);
     enter_stage_loads<Stages>("Taskflow");
+    enter_record_loads<Program<2>>("Taskflow/2");
+    enter_record_loads<Program<16>>("Taskflow/16");
 });
 
 } // namespace

@@ -1,9 +1,11 @@
 #include "loads/many_queues.hpp"
+#include "loads/programs.hpp"
 #include "loads/stages.hpp"
 #include "peers/adapters.hpp"
 
 #include <oneapi/tbb/concurrent_priority_queue.h>
 #include <oneapi/tbb/concurrent_queue.h>
+#include <oneapi/tbb/flow_graph.h>
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/parallel_invoke.h>
@@ -179,6 +181,63 @@ private:
     std::size_t tokens_;
 };
 
+template <std::size_t TokensPerWorker>
+class Program {
+public:
+    explicit Program(const Shape& shape) : team_(shape), shape_(shape) {}
+
+    void run(Number count, RecordSink& sink) {
+        using Mode = tbb::filter_mode;
+        const auto make = [&, made = std::make_shared<Number>()](tbb::flow_control& control) {
+            return *made < count ? make_record(shape_, ++*made) : (control.stop(), Record());
+        };
+        const auto changed = [] {
+            return tbb::make_filter<Record, Record>(Mode::parallel,
+                                                    [](Record record) { return change(std::move(record)); });
+        };
+        team_.within([&] {
+            tbb::parallel_pipeline(
+                TokensPerWorker * static_cast<std::size_t>(shape_.workers),
+                tbb::make_filter<void, Record>(Mode::serial_in_order, make) & changed() & changed() &
+                    changed() &
+                    tbb::make_filter<Record, void>(Mode::serial_in_order,
+                                                   [&](const Record& record) { sink(record); }));
+        });
+    }
+
+private:
+    Team team_;
+    Shape shape_;
+};
+
+/// A flow graph whose later nodes are lightweight, and so run on the thread of the one before.
+class FiveStages {
+public:
+    FiveStages(const Shape& /*shape*/, std::function<void(Number)> last)
+        : first_(graph_, tbb::flow::unlimited, step),
+          last_(graph_, tbb::flow::unlimited,
+                [last = std::move(last)](Number number) noexcept { return last(number), number; }) {
+        tbb::flow::sender<Number>* before = &first_;
+        for (int middle = 0; middle < 3; ++middle) {
+            tbb::flow::make_edge(*before, middle_.emplace_back(graph_, tbb::flow::unlimited, step));
+            before = &middle_.back();
+        }
+        tbb::flow::make_edge(*before, last_);
+    }
+
+    void send(Number number) { first_.try_put(number); }
+    void wait() { graph_.wait_for_all(); }
+
+private:
+    using Light = tbb::flow::function_node<Number, Number, tbb::flow::lightweight>;
+    static constexpr auto step = [](Number number) noexcept { return next_stage(number); };
+
+    tbb::flow::graph graph_;
+    tbb::flow::function_node<Number, Number> first_;
+    std::deque<Light> middle_;
+    Light last_;
+};
+
 /// A task group for each queue. The caller runs tasks while it waits.
 class ManyGroups : public Team {
 public:
@@ -256,6 +315,9 @@ const Registration registration([] {
     enter("fork-join", "oneTBB/group", fork_join<GroupForks>);
     enter("fork-join", "oneTBB/invoke", fork_join<InvokeForks>);
     enter_stage_loads<Stages>("oneTBB");
+    enter_record_loads<Program<2>>("oneTBB/2");
+    enter_record_loads<Program<16>>("oneTBB/16");
+    enter("idle-stages", "oneTBB", idle_stages<FiveStages>);
     enter_many_queues<ManyGroups>("oneTBB");
 });
 
