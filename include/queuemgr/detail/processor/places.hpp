@@ -305,6 +305,7 @@ private:
                         return false;
                     }
                     back_off(visit);
+                    backlog = nullptr; // It may have this source's token now, and must pass that on first.
                 }
             }
         }
