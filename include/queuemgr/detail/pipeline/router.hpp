@@ -106,6 +106,7 @@ public:
 
     Pointer renewed(Renewal<Out>& renewal) override {
         std::vector<Pointer> branches;
+        branches.reserve(branches_.size());
         for (const Pointer& branch : branches_) {
             branches.push_back(renewal.of(branch));
         }

@@ -153,6 +153,7 @@ private:
     struct Visit {
         WorkerSlot& slot;
         Place* last_place = nullptr;
+        Places* backlog = nullptr; ///< A later stage where it has left items waiting.
         Crowding crowding{};
         bool has_carried = false;
     };
@@ -251,43 +252,69 @@ private:
         return place;
     }
 
-    /// Takes items and carries each as far as it can. Later stages go first: where it has met a backlog, it
-    /// works that off before it takes another item here. Returns whether this source is dry.
+    /// Later stages go first: where the worker has met a backlog, it works that off before it takes another
+    /// item here.
+    [[nodiscard, gnu::always_inline]] Place* claim_next(Visit& visit) noexcept {
+        if (visit.backlog != nullptr) [[unlikely]] {
+            if (Place* const place = std::exchange(visit.backlog, nullptr)->try_claim_any()) {
+                return place;
+            }
+        }
+        Place* const place = try_claim(visit.last_place);
+        return visit.last_place = place != nullptr ? place : wait_for_place(visit);
+    }
+
+    /// Runs an item in `place`, and carries it as far as it can. `place` is then the last one, which is still
+    /// held. Returns whether that may have more to run.
+    [[nodiscard, gnu::always_inline]] bool run_item(Place*& place, Visit& visit,
+                                                    ThreadContext& inside) noexcept {
+        for (WorkerSlot* own_slot = &place->places == this ? &visit.slot : nullptr;; own_slot = nullptr) {
+            place->source.enter_as_worker(inside, *place);
+            const bool has_more = place->run(own_slot);
+            if (has_more && own_slot != nullptr) {
+                ++own_slot->items_in_places;
+            }
+            Place* const next = place->carries_to;
+            if (next == nullptr || source_.abandoned()) {
+                return has_more;
+            }
+            if (has_more && own_slot == nullptr) {
+                visit.backlog = &place->places;
+            }
+            place->carries_to = nullptr;
+            visit.has_carried = true;
+            release(*std::exchange(place, next));
+        }
+    }
+
+    /// Releases `place`, which may be null, unless the worker simply goes on. Returns false if it must go
+    /// back to the scheduler.
+    [[nodiscard]] bool check_in(Place*& place, Visit& visit) noexcept {
+        const bool stays = source_.scheduler().may_continue(source_, visit.slot);
+        if (stays && !is_crowded(visit)) {
+            return true;
+        }
+        if (place != nullptr) {
+            release(*std::exchange(place, nullptr));
+        }
+        visit.backlog = nullptr; // It may be given this source's token, and must pass that on first.
+        stays ? back_off(visit) : void();
+        return stays;
+    }
+
+    /// Returns whether this source is dry.
     [[nodiscard]] bool run_items(Visit& visit) noexcept {
-        WorkerSlot& slot = visit.slot;
-        ThreadContext inside = source_.enter_as_worker(slot);
-        Places* backlog = nullptr;
+        ThreadContext inside = source_.enter_as_worker(visit.slot);
+        visit.backlog = nullptr;
         Place* place = nullptr;
         for (unsigned left = Scheduler::run_length;;) {
-            if (place == nullptr && backlog != nullptr) [[unlikely]] {
-                place = std::exchange(backlog, nullptr)->try_claim_any();
-            }
+            place = place != nullptr ? place : claim_next(visit);
             if (place == nullptr) {
-                place = try_claim(visit.last_place);
-                visit.last_place = place = place != nullptr ? place : wait_for_place(visit);
-                if (place == nullptr) {
-                    return true;
-                }
+                return true;
             }
-            bool has_more = false;
-            for (WorkerSlot* own_slot = &place->places == this ? &slot : nullptr;; own_slot = nullptr) {
-                place->source.enter_as_worker(inside, *place);
-                has_more = place->run(own_slot);
-                if (slot.interrupted.get() && source_.abandoned()) [[unlikely]] {
-                    return true;
-                }
-                Place* const next = place->carries_to;
-                if (has_more) {
-                    own_slot != nullptr
-                        ? static_cast<void>(++slot.items_in_places)
-                        : static_cast<void>(backlog = next != nullptr ? &place->places : backlog);
-                }
-                if (next == nullptr) {
-                    break;
-                }
-                place->carries_to = nullptr;
-                visit.has_carried = true;
-                release(*std::exchange(place, next));
+            const bool has_more = run_item(place, visit, inside);
+            if (source_.abandoned()) [[unlikely]] {
+                return true;
             }
             if (!has_more) {
                 const bool is_own = &place->places == this;
@@ -296,16 +323,10 @@ private:
                     return true;
                 }
             }
-            if (--left == 0 || slot.interrupted.get()) [[unlikely]] {
+            if (--left == 0 || visit.slot.interrupted.get()) [[unlikely]] {
                 left = Scheduler::run_length;
-                const bool leaves = !source_.scheduler().may_continue(source_, slot);
-                if (leaves || is_crowded(visit)) {
-                    place != nullptr ? release(*std::exchange(place, nullptr)) : void();
-                    if (leaves) {
-                        return false;
-                    }
-                    back_off(visit);
-                    backlog = nullptr; // It may have this source's token now, and must pass that on first.
+                if (!check_in(place, visit)) {
+                    return false;
                 }
             }
         }
