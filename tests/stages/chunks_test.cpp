@@ -30,6 +30,21 @@ TEST_CASE("chunks are full and in order, and waiting flushes the last") {
     CHECK(chunks_of(pipeline) == Chunks{numbers(0, size), numbers(size, 2 * size), {2 * size}});
 }
 
+TEST_CASE("A sender that waits behind a slow item does not flush the chunk before that") {
+    Gate gate;
+    const Step one_sticks = [&](int number) { return number == 3 ? gate.pass() : void(), number; };
+    Chunking pipeline({.ordered = true}, qm::stage(one_sticks, {.max_threads = 2, .capacity = 2}),
+                      qm::chunks({.max_size = 20, .max_age = 1h}));
+    int sent = 0;
+    while (sent < 20 && pipeline.send_for(sent, 20ms) == qm::SendStatus::accepted) {
+        ++sent;
+    }
+    CHECK(sent < 20);
+    gate.open();
+    pipeline.send_all(numbers(sent, 20));
+    CHECK(chunks_of(pipeline) == Chunks{numbers(0, 20)});
+}
+
 TEST_CASE("A chunk goes when it is old, and moves its items") {
     auto pipeline = qm::make_pipeline<std::unique_ptr<int>>(qm::chunks({.max_age = 1ms}));
     pipeline.send(std::make_unique<int>(7));

@@ -266,11 +266,18 @@ private:
             with_line([&] { line_.leave(sender); });
             sink.notify(sink.senders);
         });
-        const auto may_go_on = [&] {
-            return sink.has_room(with_line([&] { return line_.ahead_of(&sender); })) || gives_up();
-        };
-        return stages_.wait_on(sink.senders, deadline, true, may_go_on, may_go_on, may_go_on) &&
-               (then(), true);
+        const auto ahead = [&] { return with_line([&] { return line_.ahead_of(&sender); }); };
+        const auto may_go_on = [&] { return sink.has_room(ahead()) || gives_up(); };
+        while (!may_go_on()) {
+            // A sequencer that holds senders back has flushed the only batches that could be in the way.
+            const bool flush = !sink.within_limits(ahead());
+            const auto changed = [&] { return may_go_on() || (!flush && !sink.within_limits(ahead())); };
+            if (!stages_.wait_on(sink.senders, deadline, flush, changed, changed, changed)) {
+                return false;
+            }
+        }
+        then();
+        return true;
     }
 
     [[nodiscard, gnu::noinline]] SendStatus refused(TimePoint deadline) {
@@ -298,7 +305,7 @@ private:
             return send_to(sink.window(), item, options, deadline);
         }
         if (deadline == at_once) {
-            set_full(true);
+            set_full(!sink.within_limits(line_.size()));
             stages_.retry_starts();
             return SendStatus::full;
         }

@@ -249,11 +249,13 @@ public:
     /// The results that wait behind an unfinished item.
     [[nodiscard]] std::size_t early() noexcept { return two_way && ordered_ ? ordered_->early() : 0; }
 
-    /// Whether a send is within `window` and `max_ready` if `ahead` go first, and is not held back.
+    /// Whether a send is within the limits, and is not held back.
     [[nodiscard]] bool has_room(std::size_t ahead) noexcept {
-        if (holds_.load() > 0) [[unlikely]] {
-            return false;
-        }
+        return holds_.load() <= 0 && within_limits(ahead);
+    }
+
+    /// Whether a send is within `window` and `max_ready`, if `ahead` go first.
+    [[nodiscard]] bool within_limits(std::size_t ahead) noexcept {
         if (setup_->max_ready != 0) [[unlikely]] {
             results_.synchronise_with_receivers();
             if (ready() + ahead >= setup_->max_ready) {

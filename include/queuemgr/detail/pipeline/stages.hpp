@@ -255,12 +255,14 @@ public:
 private:
     void connect(AnyOrdering<Out>& ordering) {
         const OrderingPosition& position = ordering.position;
-        if (!position.holds_back) {
-            return ordering.throttle().add([&sink = sink_](int change) { sink.hold_back_senders(change); });
+        if (position.holds_back) {
+            ordering.throttle().add_feeder(stages_[*position.holds_back]->queue());
+        } else {
+            ordering.throttle().add([&sink = sink_](int change) { sink.hold_back_senders(change); });
         }
-        ordering.throttle().add_feeder(stages_[*position.holds_back]->queue());
         // The item that it waits for may be in a batch, to which no more can come.
-        for (std::size_t index = *position.holds_back + 1; index <= position.stage_before; ++index) {
+        const std::size_t first = position.holds_back ? *position.holds_back + 1 : 0;
+        for (std::size_t index = first; index <= position.stage_before; ++index) {
             ordering.throttle().add([weak = stages_[index]->queue().weak_from_this()](int change) {
                 if (const std::shared_ptr<Source> stage = weak.lock()) {
                     static_cast<QueueBase&>(*stage).count_flushers(change);
