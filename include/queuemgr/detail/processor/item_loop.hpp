@@ -139,7 +139,8 @@ private:
                 value.emplace(FromCall{}, call);
             }
         };
-        if (std::exception_ptr error = attempt(make_value)) [[unlikely]] {
+        // The compiler cannot see that a throw always gives an error, and would warn of the value.
+        if (std::exception_ptr error = attempt(make_value); error || !value) [[unlikely]] {
             const bool consumed = may_consume && slot_.notes.consumption.consumed(item);
             return fail_attempt(queue_, entry, std::move(error), slot_, pause_, !consumed);
         }
